@@ -1,0 +1,91 @@
+//! Erasing turns from the history, the summaries, the search index and the database's bytes.
+
+use jiff::Timestamp;
+use sqlx::{AssertSqlSafe, query, query_scalar};
+
+use super::{Result, Store};
+use crate::conversation::{Id, Turn};
+
+/// Deleted at a time, so that a big erasure holds nobody up.
+const BATCH: u32 = 100;
+
+/// Which turns go.
+#[derive(Clone, Copy, Debug)]
+pub enum Erase {
+    Turn(Id),
+    Person(Id),
+    /// With its threads and private conversations.
+    Channel(Id),
+    Guild(Id),
+    Before(Timestamp),
+}
+
+impl Erase {
+    pub fn covers(self, turn: &Turn) -> bool {
+        match self {
+            Self::Turn(id) => turn.id == id,
+            Self::Person(id) => turn.asker.id == id,
+            Self::Channel(id) => turn.place.is_among(&[id]),
+            Self::Guild(id) => turn.place.guild == Some(id),
+            Self::Before(_) => false,
+        }
+    }
+
+    /// A condition on turns, one on schedules, and their parameter.
+    fn conditions(self) -> (&'static str, Option<&'static str>, i64) {
+        match self {
+            Self::Turn(id) => ("id = ?1", None, id.0),
+            Self::Person(id) => ("asker = ?1", Some("asker = ?1"), id.0),
+            Self::Channel(id) => {
+                let turns = "conversation = ?1 OR parent = ?1 OR (conversation < 0 AND channel = ?1)";
+                (turns, Some("channel = ?1 OR parent = ?1"), id.0)
+            }
+            Self::Guild(id) => ("guild = ?1", Some("guild = ?1"), id.0),
+            Self::Before(time) => ("asked_at < ?1 AND NOT pending", None, time.as_second()),
+        }
+    }
+}
+
+impl Store {
+    /// Returns the conversation of each turn that went. Triggers see to the index and the summaries.
+    pub async fn erase(&self, what: Erase) -> Result<Vec<Id>> {
+        let (turns, schedules, parameter) = what.conditions();
+        let mut erased = Vec::new();
+        loop {
+            let delete = format!(
+                "DELETE FROM turns WHERE id IN (SELECT id FROM turns WHERE {turns} LIMIT ?2) RETURNING conversation"
+            );
+            let mut db = self.db().await?;
+            let batch: Vec<i64> =
+                query_scalar(AssertSqlSafe(delete)).bind(parameter).bind(BATCH).fetch_all(&mut *db).await?;
+            if batch.is_empty() {
+                break;
+            }
+            self.revise();
+            erased.extend(batch.into_iter().map(Id));
+        }
+        if let Some(condition) = schedules {
+            let delete = AssertSqlSafe(format!("DELETE FROM schedules WHERE {condition}"));
+            query(delete).bind(parameter).execute(&mut *self.db().await?).await?;
+        }
+        if let Erase::Channel(id) = what {
+            query("DELETE FROM conversations WHERE id = ?").bind(id.0).execute(&mut *self.db().await?).await?;
+        }
+        if !erased.is_empty() || matches!(what, Erase::Person(_)) {
+            self.scrub().await?;
+        }
+        Ok(erased)
+    }
+
+    /// Empties the write-ahead log, which still holds the old pages.
+    pub async fn scrub(&self) -> Result<()> {
+        query("PRAGMA wal_checkpoint(TRUNCATE)").execute(&mut *self.db().await?).await?;
+        Ok(())
+    }
+
+    /// Drops the ids of messages that catch-up can no longer reach.
+    pub async fn prune_dismissed(&self, before: Timestamp) -> Result<()> {
+        query("DELETE FROM dismissed WHERE at < ?").bind(before.as_second()).execute(&mut *self.db().await?).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,240 @@
+//! Turns, their blobs, and the messages that show them.
+
+use sqlx::{Connection, query, query_as, query_scalar};
+
+use super::{Result, Store};
+use crate::conversation::{Id, Material, Turn};
+
+/// A turn whose ending has not been shown.
+pub struct Pending {
+    pub turn: Turn,
+    pub crashes: u32,
+}
+
+pub(super) fn decode(id: i64, record: &str) -> Result<Turn> {
+    Ok(Turn { id: Id(id), ..serde_json::from_str(record)? })
+}
+
+/// For lists, where one unreadable row must not cost the others.
+pub(super) fn decode_or_skip(id: i64, record: &[u8]) -> Option<Turn> {
+    decode(id, &String::from_utf8_lossy(record)).inspect_err(|error| tracing::warn!(turn = id, "skipped: {error}")).ok()
+}
+
+impl Store {
+    /// Records a new turn with its blobs, and returns its id, unless its source was seen before.
+    pub async fn claim(&self, turn: &Turn, blobs: &[(u32, bytes::Bytes)]) -> Result<Option<Id>> {
+        let insert = query_scalar(
+            "INSERT INTO turns (source, conversation, channel, parent, guild, asker, asked_at, record)
+             SELECT ?1, ?, ?, ?, ?, ?, ?, ? WHERE NOT EXISTS (SELECT 1 FROM dismissed WHERE source = ?1)
+             ON CONFLICT DO NOTHING RETURNING id",
+        );
+        let insert = (insert.bind(turn.source.0).bind(turn.conversation().0).bind(turn.place.channel.0))
+            .bind(turn.place.parent.map(|id| id.0))
+            .bind(turn.place.guild.map(|id| id.0))
+            .bind(turn.asker.id.0)
+            .bind(turn.asked_at.as_second())
+            .bind(serde_json::to_string(turn)?);
+        let mut db = self.db().await?;
+        if blobs.is_empty() {
+            return Ok(insert.fetch_all(&mut *db).await?.pop().map(Id));
+        }
+        let mut together = db.begin().await?;
+        let Some(id) = insert.fetch_all(&mut *together).await?.pop().map(Id) else { return Ok(None) };
+        put_blobs(&mut together, id, blobs).await?;
+        together.commit().await?;
+        Ok(Some(id))
+    }
+
+    /// Notes that `source` will not be answered. False if it was seen before.
+    pub async fn dismiss(&self, source: Id) -> Result<bool> {
+        let insert = query(
+            "INSERT OR IGNORE INTO dismissed (source) SELECT ?1 WHERE NOT EXISTS (SELECT 1 FROM turns WHERE source = ?1)",
+        );
+        Ok(insert.bind(source.0).execute(&mut *self.db().await?).await?.rows_affected() > 0)
+    }
+
+    pub async fn has_seen(&self, source: Id) -> Result<bool> {
+        let seen = query_scalar(
+            "SELECT EXISTS (SELECT 1 FROM turns WHERE source = ?1) OR EXISTS (SELECT 1 FROM dismissed WHERE source = ?1)",
+        );
+        Ok(seen.bind(source.0).fetch_one(&mut *self.db().await?).await?)
+    }
+
+    /// Writes a turn that has not ended.
+    pub async fn save(&self, id: Id, record: String) -> Result<()> {
+        query("UPDATE turns SET record = ? WHERE id = ?")
+            .bind(record)
+            .bind(id.0)
+            .execute(&mut *self.db().await?)
+            .await?;
+        Ok(())
+    }
+
+    /// Writes an ended turn, which joins its conversation's history unless it is there already.
+    pub async fn finish(&self, turn: &Turn) -> Result<()> {
+        let update = query(
+            "UPDATE turns SET record = ?1, words = ?2, position = coalesce(position, 1 + max(
+                 coalesce((SELECT max(position) FROM turns WHERE conversation = ?3), 0),
+                 coalesce((SELECT max(reset_at, stubbed_to, summary_saw) FROM conversations WHERE id = ?3), 0)))
+             WHERE id = ?4",
+        );
+        let words = format!("{}: {}\nassistant: {}", turn.asker.username, turn.question.text, turn.answer());
+        let update = update.bind(serde_json::to_string(turn)?).bind(words).bind(turn.conversation().0).bind(turn.id.0);
+        update.execute(&mut *self.db().await?).await?;
+        Ok(())
+    }
+
+    /// Writes an ended turn whose question was edited.
+    pub async fn amend(&self, turn: &Turn, blobs: &[(u32, bytes::Bytes)]) -> Result<()> {
+        self.keep_blobs(turn.id, blobs).await?;
+        self.finish(turn).await?;
+        self.drop_unused_blobs(turn).await
+    }
+
+    /// Takes a turn out of the history, to be answered again.
+    pub async fn reopen(&self, turn: &Turn) -> Result<()> {
+        query("UPDATE turns SET record = ?, words = NULL, position = NULL, pending = 1, crashes = 0 WHERE id = ?")
+            .bind(serde_json::to_string(turn)?)
+            .bind(turn.id.0)
+            .execute(&mut *self.db().await?)
+            .await?;
+        self.drop_unused_blobs(turn).await
+    }
+
+    async fn drop_unused_blobs(&self, turn: &Turn) -> Result<()> {
+        let numbers = |material: &Material| {
+            material.files.iter().map(|file| file.number).chain([material.number]).collect::<Vec<_>>()
+        };
+        let used: Vec<u32> = turn.materials().flat_map(numbers).collect();
+        let delete = query("DELETE FROM blobs WHERE turn = ? AND number NOT IN (SELECT value FROM json_each(?))");
+        delete.bind(turn.id.0).bind(serde_json::to_string(&used)?).execute(&mut *self.db().await?).await?;
+        self.revise();
+        Ok(())
+    }
+
+    /// A turn, with the bytes of its files.
+    pub async fn turn(&self, id: Id) -> Result<Option<Turn>> {
+        let select = query_scalar::<_, String>("SELECT record FROM turns WHERE id = ?").bind(id.0);
+        let Some(record) = select.fetch_optional(&mut *self.db().await?).await? else { return Ok(None) };
+        self.with_files(decode(id.0, &record)?).await.map(Some)
+    }
+
+    async fn with_files(&self, mut turn: Turn) -> Result<Turn> {
+        let id = turn.id;
+        let files: Vec<_> = turn.materials_mut().flat_map(|material| &mut material.files).collect();
+        for file in files {
+            file.data = self.blob(id, file.number).await?.into();
+        }
+        Ok(turn)
+    }
+
+    /// The turn that `message` asked.
+    pub async fn turn_asked_by(&self, message: Id) -> Result<Option<Id>> {
+        let select = query_scalar("SELECT id FROM turns WHERE source = ?").bind(message.0);
+        Ok(select.fetch_optional(&mut *self.db().await?).await?.map(Id))
+    }
+
+    /// The turn that `message` shows.
+    pub async fn turn_shown_by(&self, message: Id) -> Result<Option<Id>> {
+        let select = query_scalar("SELECT turn FROM replies WHERE message = ?").bind(message.0);
+        Ok(select.fetch_optional(&mut *self.db().await?).await?.map(Id))
+    }
+
+    /// Whether nothing has been asked in its conversation, and no reset made, since this turn.
+    pub async fn is_latest(&self, turn: &Turn) -> Result<bool> {
+        let select = query_scalar(
+            "SELECT NOT EXISTS (SELECT 1 FROM turns WHERE id > ?1 AND +conversation = ?2)
+                AND NOT EXISTS (SELECT 1 FROM turns JOIN conversations ON conversations.id = conversation
+                                WHERE turns.id = ?1 AND position <= reset_at)",
+        );
+        Ok(select.bind(turn.id.0).bind(turn.conversation().0).fetch_one(&mut *self.db().await?).await?)
+    }
+
+    /// One person's turns after the id `after`, oldest first.
+    pub async fn turns_of(&self, asker: Id, after: Id, most: u32) -> Result<Vec<(Id, Option<Turn>)>> {
+        let select =
+            query_as("SELECT id, CAST(record AS BLOB) FROM turns WHERE asker = ? AND id > ? ORDER BY id LIMIT ?");
+        let rows: Vec<(i64, Vec<u8>)> =
+            select.bind(asker.0).bind(after.0).bind(most).fetch_all(&mut *self.db().await?).await?;
+        Ok(rows.iter().map(|(id, record)| (Id(*id), decode_or_skip(*id, record))).collect())
+    }
+
+    pub async fn keep_blobs(&self, turn: Id, blobs: &[(u32, bytes::Bytes)]) -> Result<()> {
+        if blobs.is_empty() { Ok(()) } else { put_blobs(&mut *self.db().await?, turn, blobs).await }
+    }
+
+    async fn blob(&self, turn: Id, number: u32) -> Result<Vec<u8>> {
+        let select = query_scalar("SELECT data FROM blobs WHERE turn = ? AND number = ?").bind(turn.0).bind(number);
+        Ok(select.fetch_optional(&mut *self.db().await?).await?.unwrap_or_default())
+    }
+
+    /// All of a material's text, also where the turn holds only its start.
+    pub async fn whole_text(&self, turn: Id, material: &Material) -> Result<String> {
+        if material.is_whole() {
+            return Ok(material.text.clone());
+        }
+        let bytes = self.blob(turn, material.number).await?;
+        Ok(String::from_utf8(bytes).unwrap_or_else(|_| material.text.clone()))
+    }
+
+    /// Oldest first.
+    pub async fn pending(&self) -> Result<Vec<Pending>> {
+        let select = query_as("SELECT id, crashes, CAST(record AS BLOB) FROM turns WHERE pending ORDER BY id");
+        let rows: Vec<(i64, u32, Vec<u8>)> = select.fetch_all(&mut *self.db().await?).await?;
+        let mut pending = Vec::new();
+        for (id, crashes, record) in rows {
+            if let Some(turn) = decode_or_skip(id, &record) {
+                pending.push(Pending { turn: self.with_files(turn).await?, crashes });
+            }
+        }
+        Ok(pending)
+    }
+
+    /// Raised before a recovered turn is worked on, and lowered again if the process then stops in good order.
+    pub async fn set_crashes(&self, turn: Id, crashes: u32) -> Result<()> {
+        query("UPDATE turns SET crashes = ? WHERE id = ?")
+            .bind(crashes)
+            .bind(turn.0)
+            .execute(&mut *self.db().await?)
+            .await?;
+        Ok(())
+    }
+
+    pub async fn replies(&self, turn: Id) -> Result<Vec<Id>> {
+        let select = query_scalar("SELECT message FROM replies WHERE turn = ? ORDER BY part").bind(turn.0);
+        Ok(select.fetch_all(&mut *self.db().await?).await?.into_iter().map(Id).collect())
+    }
+
+    pub async fn add_reply(&self, turn: Id, part: usize, message: Id) -> Result<()> {
+        let insert = query("INSERT OR REPLACE INTO replies SELECT ?, id, ? FROM turns WHERE id = ?");
+        insert.bind(message.0).bind(part as i64).bind(turn.0).execute(&mut *self.db().await?).await?;
+        Ok(())
+    }
+
+    pub async fn remove_reply(&self, message: Id) -> Result<()> {
+        query("DELETE FROM replies WHERE message = ?").bind(message.0).execute(&mut *self.db().await?).await?;
+        Ok(())
+    }
+
+    /// Notes that nothing more is owed for an ended turn.
+    pub async fn settle(&self, turn: Id) -> Result<()> {
+        let update = query("UPDATE turns SET pending = 0 WHERE id = ? AND position IS NOT NULL");
+        update.bind(turn.0).execute(&mut *self.db().await?).await?;
+        Ok(())
+    }
+
+    /// DM channels that have been used. Discord does not list them.
+    pub async fn direct_channels(&self) -> Result<Vec<Id>> {
+        let select = query_scalar("SELECT DISTINCT channel FROM turns WHERE guild IS NULL");
+        Ok(select.fetch_all(&mut *self.db().await?).await?.into_iter().map(Id).collect())
+    }
+}
+
+async fn put_blobs(db: &mut sqlx::SqliteConnection, turn: Id, blobs: &[(u32, bytes::Bytes)]) -> Result<()> {
+    for (number, data) in blobs {
+        // The first text kept under a number is the whole one.
+        let insert = query("INSERT OR IGNORE INTO blobs SELECT id, ?, ? FROM turns WHERE id = ?");
+        insert.bind(number).bind(&data[..]).bind(turn.0).execute(&mut *db).await?;
+    }
+    Ok(())
+}
