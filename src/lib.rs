@@ -1,6 +1,10 @@
 pub mod access;
+pub mod agent;
 pub mod config;
 pub mod conversation;
 mod keyed_lock;
+pub mod model;
 pub mod store;
 pub mod text;
+pub mod tools;
+pub mod turns;

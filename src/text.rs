@@ -5,12 +5,7 @@ use std::time::Duration;
 
 /// Decodes a file as people save it: UTF-8, or UTF-16 with a byte-order mark. Line ends become `\n`.
 pub fn decode(bytes: &[u8]) -> Option<String> {
-    decode_as(encoding_rs::UTF_8, bytes)
-}
-
-/// Like [`decode`], for a file whose encoding was declared. A byte-order mark still wins.
-pub fn decode_as(encoding: &'static encoding_rs::Encoding, bytes: &[u8]) -> Option<String> {
-    let (text, _, malformed) = encoding.decode(bytes);
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     (!malformed && !text.contains('\0')).then(|| text.replace("\r\n", "\n"))
 }
 

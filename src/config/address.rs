@@ -69,3 +69,13 @@ impl<'de> Deserialize<'de> for Host {
         Ok(Self { parallel, ..url.parse().map_err(de::Error::custom)? })
     }
 }
+
+/// Whether `url` is on this machine, where no proxy should come between.
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(url::Host::Domain(name)) => name == "localhost",
+        Some(url::Host::Ipv4(address)) => address.is_loopback(),
+        Some(url::Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}

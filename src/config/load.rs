@@ -60,16 +60,18 @@ fn read(file: &Path) -> Result<Config, ConfigError> {
     let text = read_text(file).map_err(wrong)?;
     let file = std::path::absolute(file).map_err(|error| wrong(error.to_string()))?;
     let folder = file.parent().unwrap_or(&file);
-    let named_json = file.extension().is_some_and(|ending| ending.to_string_lossy().to_lowercase().starts_with("json"));
-    let is_json = named_json || text.trim_start().starts_with(['{', '/']);
-    let mut config = if is_json { dialects::parse(&text, folder) } else { parse_toml(&text) }.map_err(wrong)?;
+    let mut config =
+        if is_json(&file, &text) { dialects::parse(&text, folder) } else { parse_toml(&text) }.map_err(wrong)?;
 
     let own = std::mem::take(&mut config.mcp.servers);
     for listed in &config.mcp.files {
         let listed = resolve_path(listed, folder);
-        if !read_text(&listed).is_ok_and(|text| text.trim_start().starts_with(['{', '/'])) {
-            let why = read_text(&listed).err().unwrap_or("it is not JSON".into());
-            return Err(wrong(format!("mcp.files: {}: {why}", listed.display())));
+        // Only JSON, which names no further files, so that files cannot include each other.
+        if !is_json(
+            &listed,
+            &read_text(&listed).map_err(|why| wrong(format!("mcp.files: {}: {why}", listed.display())))?,
+        ) {
+            return Err(wrong(format!("mcp.files: {} is not JSON", listed.display())));
         }
         let other = read(&listed)?;
         config.files.extend(other.files);
@@ -97,6 +99,11 @@ fn read(file: &Path) -> Result<Config, ConfigError> {
     }
     config.files.push(file);
     Ok(config)
+}
+
+fn is_json(file: &Path, text: &str) -> bool {
+    let named_so = file.extension().is_some_and(|ending| ending.to_string_lossy().to_lowercase().starts_with("json"));
+    named_so || text.trim_start().starts_with(['{', '/'])
 }
 
 pub(super) fn read_text(file: &Path) -> Result<String, String> {

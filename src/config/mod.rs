@@ -13,9 +13,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-pub use self::address::Host;
+pub use self::address::{Host, is_loopback};
 pub use self::load::{ConfigError, Sources, default_file, discord_token, secret_from_env, tidy_secret};
-pub use self::server::{OAuth, ORDINARY_VARIABLES, Server};
+pub use self::server::{OAuth, ORDINARY_VARIABLES, Server, resolve_path};
 pub use self::values::{ModelName, Period, Provider, Think};
 use crate::access::Access;
 use crate::conversation::Id;
@@ -68,6 +68,11 @@ impl Config {
 
     pub fn database(&self) -> PathBuf {
         self.data_dir.join("packllama.db")
+    }
+
+    /// The folder for MCP servers' OAuth tokens.
+    pub fn logins(&self) -> PathBuf {
+        self.data_dir.join("logins")
     }
 
     pub fn token_file(&self) -> PathBuf {

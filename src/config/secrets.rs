@@ -17,7 +17,7 @@ static KNOWN: RwLock<Vec<String>> = RwLock::new(Vec::new());
 /// From now on `secret` is masked, also where it appears escaped for JSON or a URL.
 pub fn register(secret: &str) {
     let secret = secret.trim();
-    if secret.chars().count() < SHORTEST {
+    if secret.chars().count() < SHORTEST || KNOWN.read().iter().any(|known| known == secret) {
         return;
     }
     let quoted = |text: &str| {

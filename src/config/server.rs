@@ -62,6 +62,12 @@ impl Server {
         self.command.is_some() || self.url.is_some() || self.unsupported.is_some()
     }
 
+    /// What decides how it is started. The rest can change while it runs.
+    pub fn without_rules(&self) -> Self {
+        let Self { command, args, env, cwd, url, headers, oauth, disabled, unsupported, .. } = self.clone();
+        Self { command, args, env, cwd, url, headers, oauth, disabled, unsupported, ..Self::default() }
+    }
+
     /// Adds the rules of an entry that names no command or URL of its own.
     pub(super) fn amend(&mut self, rules: Server) {
         self.env.extend(rules.env);
@@ -112,7 +118,7 @@ impl Server {
 }
 
 /// `path` with `~` filled in, starting at `folder` if it is relative.
-pub(super) fn resolve_path(path: &Path, folder: &Path) -> PathBuf {
+pub fn resolve_path(path: &Path, folder: &Path) -> PathBuf {
     let in_home = path.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
     in_home.unwrap_or_else(|| folder.join(path)).components().collect()
 }

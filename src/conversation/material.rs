@@ -3,6 +3,9 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+/// Bytes that are stored beside a turn, under the number of their material or file.
+pub type Blob = (u32, Bytes);
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Material {
     /// Within its turn; 0 until the turn takes it in.
@@ -34,11 +37,22 @@ impl Material {
     }
 
     pub fn passing(text: String) -> Self {
-        Self { passing: Some(text), ..Self::new("(not kept)") }
+        Self { passing: Some(text), ..Self::new("(shown once and not kept)") }
     }
 
     pub fn shown(&self) -> &str {
         self.passing.as_deref().unwrap_or(&self.text)
+    }
+
+    /// Keeps the first `longest` bytes. Returns the whole text, if this is the first time that any of it goes.
+    pub fn shorten(&mut self, longest: usize) -> Option<Blob> {
+        if let Some(passing) = &mut self.passing {
+            passing.truncate(crate::text::start(passing, longest).len());
+            return None;
+        }
+        let (was_whole, start) = (self.is_whole(), crate::text::start(&self.text, longest).to_owned());
+        let before = std::mem::replace(&mut self.text, start);
+        (was_whole && !self.is_whole()).then(|| (self.number, before.into()))
     }
 
     pub fn is_whole(&self) -> bool {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::call::{Approver, Arguments, Call, CallState, Outcome};
 pub use self::form::{Field, FieldKind, Form, FormReply};
-pub use self::material::{File, Material};
+pub use self::material::{Blob, File, Material};
 pub use self::people::{Id, Person, Place};
 use crate::text;
 
@@ -62,6 +62,8 @@ pub enum Origin {
 pub struct Question {
     pub text: String,
     pub enclosures: Vec<Enclosure>,
+    /// Of the message as it was written, to tell an edit from a link that unfurls.
+    pub digest: u64,
     /// Tools that match the question, when the catalog is too big to offer whole.
     pub suggestions: Option<String>,
 }
@@ -205,6 +207,14 @@ impl Turn {
         self.calls().any(Call::may_have_changed_something)
     }
 
+    /// Numbers `material`, and keeps at most `longest` bytes of its text. Returns what must be stored beside the turn.
+    pub fn take_in(&mut self, material: &mut Material, longest: usize) -> Vec<Blob> {
+        material.number = self.next_number();
+        material.files.iter_mut().for_each(|file| file.number = self.next_number());
+        let files: Vec<_> = material.files.iter().map(|file| (file.number, file.data.clone())).collect();
+        files.into_iter().chain(material.shorten(longest)).collect()
+    }
+
     /// Readies an ended turn to be answered again. Steps that may have changed something stay.
     pub fn reopen(&mut self) {
         let changed = self.steps.iter().rposition(|step| step.calls.iter().any(Call::may_have_changed_something));
@@ -212,6 +222,12 @@ impl Turn {
         self.ending = None;
         self.timing = Timing::default();
         self.attempt += 1;
+    }
+
+    /// For a question that was edited before anything came of it.
+    pub fn start_over(&mut self) {
+        self.steps.clear();
+        self.activity = Activity::Working;
     }
 
     /// Ends the turn, leaving no call without an outcome.

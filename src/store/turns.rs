@@ -3,7 +3,7 @@
 use sqlx::{Connection, query, query_as, query_scalar};
 
 use super::{Result, Store};
-use crate::conversation::{Id, Material, Turn};
+use crate::conversation::{Blob, Id, Material, Turn};
 
 /// A turn whose ending has not been shown.
 pub struct Pending {
@@ -22,7 +22,7 @@ pub(super) fn decode_or_skip(id: i64, record: &[u8]) -> Option<Turn> {
 
 impl Store {
     /// Records a new turn with its blobs, and returns its id, unless its source was seen before.
-    pub async fn claim(&self, turn: &Turn, blobs: &[(u32, bytes::Bytes)]) -> Result<Option<Id>> {
+    pub async fn claim(&self, turn: &Turn, blobs: &[Blob]) -> Result<Option<Id>> {
         let insert = query_scalar(
             "INSERT INTO turns (source, conversation, channel, parent, guild, asker, asked_at, record)
              SELECT ?1, ?, ?, ?, ?, ?, ?, ? WHERE NOT EXISTS (SELECT 1 FROM dismissed WHERE source = ?1)
@@ -85,7 +85,7 @@ impl Store {
     }
 
     /// Writes an ended turn whose question was edited.
-    pub async fn amend(&self, turn: &Turn, blobs: &[(u32, bytes::Bytes)]) -> Result<()> {
+    pub async fn amend(&self, turn: &Turn, blobs: &[Blob]) -> Result<()> {
         self.keep_blobs(turn.id, blobs).await?;
         self.finish(turn).await?;
         self.drop_unused_blobs(turn).await
@@ -159,7 +159,7 @@ impl Store {
         Ok(rows.iter().map(|(id, record)| (Id(*id), decode_or_skip(*id, record))).collect())
     }
 
-    pub async fn keep_blobs(&self, turn: Id, blobs: &[(u32, bytes::Bytes)]) -> Result<()> {
+    pub async fn keep_blobs(&self, turn: Id, blobs: &[Blob]) -> Result<()> {
         if blobs.is_empty() { Ok(()) } else { put_blobs(&mut *self.db().await?, turn, blobs).await }
     }
 
@@ -230,7 +230,7 @@ impl Store {
     }
 }
 
-async fn put_blobs(db: &mut sqlx::SqliteConnection, turn: Id, blobs: &[(u32, bytes::Bytes)]) -> Result<()> {
+async fn put_blobs(db: &mut sqlx::SqliteConnection, turn: Id, blobs: &[Blob]) -> Result<()> {
     for (number, data) in blobs {
         // The first text kept under a number is the whole one.
         let insert = query("INSERT OR IGNORE INTO blobs SELECT id, ?, ? FROM turns WHERE id = ?");

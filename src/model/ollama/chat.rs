@@ -1,0 +1,183 @@
+//! `/api/chat`, streamed.
+
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::TryStreamExt;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::{Ollama, fetch, lines};
+use crate::config::Think;
+use crate::conversation::Arguments;
+use crate::model::host::Request;
+use crate::model::{Error, Head, Message, Prompt, Reply, Role, ToolSpec, Usage};
+
+#[derive(Serialize)]
+struct Body<'a> {
+    model: &'a str,
+    messages: Vec<Sent<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tools: Option<&'a RawValue>,
+    think: Think,
+    keep_alive: u64,
+    /// Left on, these two would drop the start of a long prompt without a word.
+    truncate: bool,
+    shift: bool,
+    options: Options,
+    stream: bool,
+    #[serde(rename = "_debug_render_only", skip_serializing_if = "std::ops::Not::not")]
+    render_only: bool,
+}
+
+#[derive(Serialize)]
+struct Options {
+    num_ctx: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    num_predict: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    temperature: Option<f64>,
+}
+
+#[derive(Default, Serialize)]
+struct Sent<'a> {
+    role: Role,
+    content: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    thinking: &'a str,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    images: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_name: Option<&'a str>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Line {
+    message: Said,
+    error: Option<String>,
+    done: bool,
+    done_reason: String,
+    prompt_eval_count: usize,
+    prompt_eval_cached_count: Option<usize>,
+    eval_count: usize,
+    load_duration: u64,
+    prompt_eval_duration: u64,
+    eval_duration: u64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Said {
+    content: String,
+    thinking: String,
+    tool_calls: Option<Vec<Called>>,
+}
+
+#[derive(Deserialize)]
+struct Called {
+    function: Function,
+}
+
+#[derive(Deserialize)]
+struct Function {
+    name: String,
+    arguments: Option<Arguments>,
+}
+
+impl<'a> Body<'a> {
+    fn new(request: &Request<'a>, prompt: &'a Prompt) -> Self {
+        let system = Sent { role: Role::System, content: &prompt.head.system, ..Sent::default() };
+        let call =
+            |(name, arguments): &(String, Arguments)| json!({"function": {"name": name, "arguments": arguments}});
+        let messages = prompt.messages.iter().map(|message| Sent {
+            role: message.role,
+            content: &message.content,
+            thinking: &message.thinking,
+            images: message.images.iter().map(|image| BASE64_STANDARD.encode(&image.data)).collect(),
+            tool_calls: message.calls.iter().map(call).collect(),
+            tool_name: message.tool.as_deref(),
+        });
+        Self {
+            model: request.model,
+            messages: std::iter::once(system).chain(messages).collect(),
+            tools: (!prompt.head.tools.is_empty()).then_some(&prompt.head.tools_json),
+            think: request.think,
+            keep_alive: request.keep_alive.as_secs(),
+            truncate: false,
+            shift: false,
+            options: Options {
+                num_ctx: request.context,
+                num_predict: request.most_tokens,
+                temperature: request.temperature,
+            },
+            stream: true,
+            render_only: false,
+        }
+    }
+}
+
+impl Ollama {
+    pub(in crate::model) async fn chat(
+        &self,
+        request: &Request<'_>,
+        prompt: &Prompt,
+        on_text: &mut (dyn FnMut(&str) + Send),
+    ) -> Result<Reply, Error> {
+        let mut lines =
+            std::pin::pin!(lines::<Line>(self.post("chat", &Body::new(request, prompt)), request.silence).await?);
+        let mut reply = Reply::default();
+        while let Some(line) = lines.try_next().await? {
+            if let Some(error) = line.error {
+                return Err(Error::from_server(200, &error));
+            }
+            let calls = line.message.tool_calls.into_iter().flatten();
+            reply
+                .calls
+                .extend(calls.map(|Called { function }| (function.name, function.arguments.unwrap_or_default())));
+            reply.thinking += &line.message.thinking;
+            reply.text += &line.message.content;
+            if line.done || reply.is_endless() {
+                reply.cut_short = !line.done || line.done_reason == "length";
+                reply.usage = Usage {
+                    prompt_tokens: line.prompt_eval_count,
+                    cached_tokens: line.prompt_eval_cached_count,
+                    written_tokens: line.eval_count,
+                    load: Duration::from_nanos(line.load_duration),
+                    prompt: Duration::from_nanos(line.prompt_eval_duration),
+                    writing: Duration::from_nanos(line.eval_duration),
+                };
+                if line.done {
+                    // Reading to the end lets the connection be used again.
+                    tokio::time::timeout(Duration::from_millis(20), lines.try_next()).await.ok();
+                }
+                return Ok(reply);
+            }
+            if !line.message.content.is_empty() {
+                on_text(&reply.text);
+            }
+        }
+        Err(Error::Passing("the reply broke off".into()))
+    }
+
+    /// Whether two different conversations are rendered alike as far as the end of their tools.
+    pub(in crate::model) async fn template_keeps_cache(&self, request: &Request<'_>, tools: bool) -> Option<bool> {
+        const MARK: &str = "cache_probe";
+        let tool = ToolSpec { name: MARK.into(), description: String::new(), parameters: json!({"type": "object"}) };
+        let head = if tools { Head::new("Hello.".into(), vec![tool]) } else { Head::new(MARK.into(), Vec::new()) };
+        let mut prompt = Prompt { head: head.into(), messages: vec![Message::user("one")] };
+        let first = self.render(request, &prompt).await?;
+        prompt.messages = vec![Message::user("two"), Message::assistant("three"), Message::user("four")];
+        let second = self.render(request, &prompt).await?;
+        Some(second.starts_with(&first[..first.find(MARK)? + MARK.len()]))
+    }
+
+    async fn render(&self, request: &Request<'_>, prompt: &Prompt) -> Option<String> {
+        let body = Body { render_only: true, stream: false, ..Body::new(request, prompt) };
+        let rendered: Value = fetch(self.post("chat", &body).timeout(request.silence)).await.ok()?;
+        Some(rendered["_debug_info"]["rendered_template"].as_str()?.into())
+    }
+}

@@ -1,0 +1,257 @@
+//! Keeps one server running: starts it, follows its lists, and restarts it when it fails.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use parking_lot::Mutex;
+use rmcp::{Peer, RoleClient};
+use tokio::sync::{Notify, RwLock, watch};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::client::Client;
+use super::connect::{self, Connection, StderrTail};
+use super::listing::{self, Listing};
+use super::oauth::Logins;
+use crate::config::{self, Settings, secrets};
+use crate::text;
+use crate::tools::{Catalog, Tool, policy};
+
+/// A server that has run this long starts its back-off afresh.
+const STABLE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug)]
+pub enum State {
+    Starting,
+    Ready(Peer<RoleClient>),
+    /// Why, with the end of what it wrote to stderr.
+    Failed(String),
+    Disabled,
+}
+
+pub struct Server {
+    pub name: String,
+    pub(super) launch: config::Server,
+    pub(super) settings: Settings,
+    pub(super) client: Client,
+    /// Held for reading by each request in flight.
+    pub(super) in_use: RwLock<()>,
+    state: watch::Sender<State>,
+    /// Outlasts a crash, so that the prompt's head stays as it is.
+    listing: Mutex<Arc<Listing>>,
+    exposure: Mutex<Option<String>>,
+    catalog: watch::Sender<Option<Arc<Catalog>>>,
+    needed: Notify,
+    stopping: CancellationToken,
+    stopped: CancellationToken,
+}
+
+impl Server {
+    pub(in crate::tools) fn new(
+        name: &str,
+        launch: &config::Server,
+        settings: Settings,
+        catalog: watch::Sender<Option<Arc<Catalog>>>,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            launch: launch.clone(),
+            settings,
+            client: Client::default(),
+            in_use: RwLock::default(),
+            state: watch::Sender::new(State::Starting),
+            listing: Mutex::default(),
+            exposure: Mutex::default(),
+            catalog,
+            needed: Notify::new(),
+            stopping: CancellationToken::new(),
+            stopped: CancellationToken::new(),
+        }
+    }
+
+    pub fn state(&self) -> State {
+        self.state.borrow().clone()
+    }
+
+    pub fn listing(&self) -> Arc<Listing> {
+        self.listing.lock().clone()
+    }
+
+    /// What of the bot's own this server can reach, if anything.
+    pub fn exposure(&self) -> Option<String> {
+        self.exposure.lock().clone()
+    }
+
+    /// What the operator should know about a server that may well be running.
+    pub fn warnings(&self) -> Vec<String> {
+        let listing = self.listing();
+        let mut titles: Vec<_> = listing.tools.iter().map(|tool| tool.name.as_ref()).collect();
+        titles.push(Tool::READ_RESOURCE);
+        let config = self.settings.get();
+        let rules = config.mcp.servers.get(&self.name).filter(|_| !listing.tools.is_empty());
+        let idle = rules.into_iter().flat_map(|rules| policy::idle_patterns(rules, &titles));
+        let idle = idle.map(|pattern| {
+            format!("no tool is called {pattern}; the nearest is {}", text::nearest(pattern, titles.clone())[0])
+        });
+        let exposed = self.exposure().map(|what| {
+            format!("it is given a folder that holds {what}, so its tools ask first; give it a folder of its own")
+        });
+        exposed.into_iter().chain(idle).collect()
+    }
+
+    pub(in crate::tools) fn set_exposure(&self, exposure: Option<String>) {
+        *self.exposure.lock() = exposure;
+    }
+
+    pub(in crate::tools) fn is_started_as(&self, other: &config::Server) -> bool {
+        self.launch.without_rules() == other.without_rules()
+    }
+
+    /// Waits until it has started or failed to.
+    pub async fn settled(&self) -> State {
+        let mut states = self.state.subscribe();
+        states.wait_for(|state| !matches!(state, State::Starting)).await.map_or(State::Disabled, |state| state.clone())
+    }
+
+    /// The running server. One that is down gets another start first.
+    pub(super) async fn peer(&self) -> Result<Peer<RoleClient>, String> {
+        let mut states = self.state.subscribe();
+        let mut restarted = false;
+        loop {
+            match &*states.borrow_and_update() {
+                State::Ready(peer) if !peer.is_transport_closed() => return Ok(peer.clone()),
+                State::Failed(reason) if restarted => return Err(reason.clone()),
+                State::Failed(_) => self.needed.notify_one(),
+                State::Disabled => return Err("it is turned off".into()),
+                State::Starting => restarted = true,
+                State::Ready(_) => {}
+            }
+            let was_down = matches!(*states.borrow(), State::Failed(_));
+            states.changed().await.ok();
+            restarted |= was_down;
+        }
+    }
+
+    pub(in crate::tools) fn stop(&self) {
+        self.stopping.cancel();
+    }
+
+    /// Stops it once its calls have ended.
+    pub(in crate::tools) async fn retire(&self) {
+        timeout(self.settings.get().limits.tool_call.0, self.in_use.write()).await.ok();
+        self.stop();
+        self.stopped.cancelled().await;
+    }
+
+    /// Runs until it is stopped. The server that it replaces goes first, as both may want the same port or file.
+    pub(in crate::tools) async fn supervise(self: Arc<Self>, replaced: Option<Arc<Self>>) {
+        let _stopped = self.stopped.clone().drop_guard();
+        if let Some(replaced) = replaced {
+            if !self.launch.disabled {
+                self.publish(replaced.listing());
+            }
+            self.stopping.run_until_cancelled(replaced.retire()).await;
+            replaced.stop();
+        }
+        let back_off = ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).without_max_times();
+        let back_off = back_off.with_max_delay(Duration::from_secs(300));
+        let (mut delays, mut reported) = (back_off.build(), String::new());
+        while !self.launch.disabled && !self.stopping.is_cancelled() {
+            self.state.send_replace(State::Starting);
+            let began = Instant::now();
+            let Some(reason) = self.run_once().await else { break };
+            if reason != reported {
+                tracing::warn!("MCP server {}: {reason}", self.name);
+            }
+            self.state.send_replace(State::Failed(reason.clone()));
+            reported = reason;
+            if began.elapsed() > STABLE {
+                delays = back_off.build();
+            }
+            let wanted = async {
+                tokio::select! {
+                    () = self.needed.notified() => {}
+                    () = self.new_login() => {}
+                    () = self.stopping.cancelled() => {}
+                }
+            };
+            timeout(delays.next().unwrap_or_default(), wanted).await.ok();
+        }
+        self.state.send_replace(State::Disabled);
+    }
+
+    async fn new_login(&self) {
+        match Logins::of(&self.launch, &self.settings.get()) {
+            Some(logins) => logins.renewed().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Says why it failed, unless it was told to stop.
+    async fn run_once(&self) -> Option<String> {
+        let stderr = StderrTail::default();
+        let limit = self.settings.get().limits.server_start;
+        let too_slow = || format!("it did not start within {limit}");
+        let opened = self.stopping.run_until_cancelled(timeout(limit.0, connect::open(self, &stderr))).await?;
+        let reason = match opened.unwrap_or_else(|_| Err(too_slow())) {
+            Ok(connection) => self.serve(connection, limit.0).await?,
+            Err(reason) => reason,
+        };
+        Some(secrets::redact(&format!("{reason}\n{}", stderr.end().await)).trim().into())
+    }
+
+    async fn serve(&self, connection: Connection, start_limit: Duration) -> Option<String> {
+        let Connection { service, processes } = connection;
+        let (peer, cancel) = (service.peer().clone(), service.cancellation_token());
+        let mut ended = std::pin::pin!(service.waiting());
+        let reason = tokio::select! {
+            _ = &mut ended => return Some("it stopped".into()),
+            reason = self.follow(&peer, start_limit) => Some(reason),
+            () = listing::listen(&peer, &self.client.lists_changed) => None,
+            () = self.stopping.cancelled() => None,
+        };
+        // Its input is closed, and what is still running a moment later is told to end and then killed.
+        cancel.cancel();
+        if timeout(Duration::from_secs(1), &mut ended).await.is_err() {
+            processes.terminate();
+            timeout(Duration::from_secs(2), ended).await.ok();
+        }
+        reason
+    }
+
+    /// Lists what the server has whenever that may have changed, which also shows that it is alive.
+    async fn follow(&self, peer: &Peer<RoleClient>, mut limit: Duration) -> String {
+        loop {
+            match timeout(limit, Listing::fetch(peer)).await {
+                Ok(Ok(listing)) => self.publish(listing.into()),
+                Ok(Err(error)) => return self.explain(&error),
+                Err(_) => return "it stopped responding".into(),
+            }
+            if !matches!(self.state(), State::Ready(_)) {
+                tracing::info!(
+                    "MCP server {} is ready, with {}",
+                    self.name,
+                    text::count(self.listing().tools.len(), "tool")
+                );
+                self.warnings().iter().for_each(|warning| tracing::warn!("MCP server {}: {warning}", self.name));
+                self.state.send_replace(State::Ready(peer.clone()));
+            }
+            self.client.lists_changed.notified().await;
+            // Changes come in bursts.
+            sleep(Duration::from_millis(50)).await;
+            limit = limit.min(self.call_limit().0.max(Duration::from_secs(2)));
+        }
+    }
+
+    pub(super) fn call_limit(&self) -> config::Period {
+        let config = self.settings.get();
+        config.mcp.servers.get(&self.name).and_then(|rules| rules.timeout).unwrap_or(config.limits.tool_call)
+    }
+
+    fn publish(&self, listing: Arc<Listing>) {
+        if std::mem::replace(&mut *self.listing.lock(), listing.clone()) != listing {
+            self.catalog.send_replace(None);
+        }
+    }
+}
