@@ -27,6 +27,14 @@ impl KeyedLock {
         lock.lock_owned().await
     }
 
+    /// Resolves once all who hold a lock, or wait for one, at this moment are done.
+    pub async fn all_released(&self) {
+        let locks: Vec<_> = self.0.lock().values().filter_map(Weak::upgrade).collect();
+        for lock in locks {
+            drop(lock.lock().await);
+        }
+    }
+
     pub fn is_held(&self, key: Id) -> bool {
         self.0.lock().get(&key).is_some_and(|lock| lock.strong_count() > 0)
     }

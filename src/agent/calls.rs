@@ -9,11 +9,12 @@ use serde_json::Value;
 use super::frame::CALL_TOOL;
 use super::{Agent, Failure, Frame, Live, defuse};
 use crate::config::secrets;
-use crate::conversation::{Arguments, Call, CallState, Form, FormReply, Id, Material, Outcome, Turn};
+use crate::conversation::{Approver, Arguments, Call, CallState, Form, FormReply, Id, Material, Origin, Outcome, Turn};
 use crate::text;
 use crate::tools::{Caller, Ran, Tool, Verdict};
 
 const REPEATED: &str = "the same call was made already";
+const UNSEEN: &str = "it needs an admin, who cannot see a private question, so ask in the channel";
 const OUT_OF_STEPS: &str = "no more calls are allowed in this turn";
 
 pub fn is_tool(frame: &Frame, name: &str) -> bool {
@@ -147,6 +148,8 @@ impl Agent {
             (turn.calls().filter(|call| call.is_open()).cloned().collect::<Vec<_>>(), turn.asker.clone(), turn.place)
         };
         let grants = self.store.grants(place.scope()).await?;
+        let is_unseen =
+            matches!(live.turn().origin, Origin::Private { .. }) && !self.settings.get().access.approves(&asker);
         let mut batch: Vec<(Call, Arc<Tool>)> = Vec::new();
         for call in open {
             if batch.first().is_some_and(|(first, _)| !(first.read_only && call.read_only)) {
@@ -159,6 +162,9 @@ impl Agent {
             match self.toolbox.judge(&tool, &asker, &place, &grants) {
                 Verdict::Closed => {
                     live.set_call(call.number, CallState::Denied("this person may not use it here".into()))
+                }
+                Verdict::Asks(Approver::Admin { .. }, _) if is_unseen => {
+                    live.set_call(call.number, CallState::Denied(UNSEEN.into()))
                 }
                 Verdict::Asks(approver, _) if call.state != CallState::Approved => {
                     if batch.is_empty() {

@@ -84,6 +84,15 @@ impl Past {
         estimator.tokens(self.size(frame, 0, false))
     }
 
+    /// The same, with the results that are still whole.
+    pub fn tokens_as_kept(&self, frame: &Frame, estimator: &Estimator) -> usize {
+        estimator.tokens(self.size(frame, 0, true))
+    }
+
+    pub fn latest(&self) -> Option<&Turn> {
+        self.history.turns.last().map(|(_, turn)| turn)
+    }
+
     /// The tokens that a summary would stand in for.
     pub(super) fn old_tokens(&self, estimator: &Estimator) -> usize {
         self.turns.iter().rev().skip(RECENT).map(|turn| estimator.tokens(turn.stubbed.size)).sum()

@@ -6,6 +6,7 @@ mod defuse;
 mod fit;
 mod frame;
 mod live;
+mod reconfigure;
 mod render;
 mod repair;
 mod step;
@@ -20,7 +21,8 @@ use tokio::sync::watch;
 pub use self::fit::Past;
 pub use self::frame::{Frame, tokens_of};
 pub use self::live::Live;
-use crate::config::Settings;
+pub use self::reconfigure::with_chosen_model;
+use crate::config::{Config, Settings};
 use crate::conversation::{Call, Ending};
 use crate::model::{self, Lease, Models};
 use crate::store::{self, Store};
@@ -37,6 +39,8 @@ pub struct Agent {
     pub toolbox: Toolbox,
     /// How long after start-up a question still waits for servers that are starting.
     start_up: Duration,
+    /// The configuration as it was read, without the choice made with `/model`.
+    configured: Mutex<Arc<Config>>,
     frame: Mutex<Option<Arc<Frame>>>,
     /// How many turns are in their loop. Upkeep stays out of their way.
     working: watch::Sender<usize>,
@@ -87,20 +91,6 @@ impl Drop for Working<'_> {
 }
 
 impl Agent {
-    pub fn new(settings: Settings, store: Store, models: Models, toolbox: Toolbox, start_up: Duration) -> Self {
-        Self {
-            settings,
-            store,
-            models,
-            toolbox,
-            start_up,
-            frame: Mutex::default(),
-            working: watch::Sender::new(0),
-            compactor: compact::Compactor::default(),
-            warmer: warm::Warmer::default(),
-        }
-    }
-
     /// Carries a turn on from whatever its record says, which is also all there is to recovery.
     pub async fn advance(&self, live: &Live) -> Result<Progress, Failure> {
         self.working.send_modify(|count| *count += 1);

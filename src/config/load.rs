@@ -10,7 +10,7 @@ use crate::text;
 const LARGEST_FILE: u64 = 4 << 20;
 
 /// A mistake that only the operator can mend, so that a restart would not help.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct ConfigError(pub String);
 
@@ -28,10 +28,12 @@ pub fn default_file() -> Option<PathBuf> {
 
 impl Sources {
     pub fn load(&self) -> Result<Config, ConfigError> {
-        let mut config = match self.file.clone().or_else(|| default_file().filter(|file| file.exists())) {
-            Some(file) => read(&file)?,
-            None => Config::default(),
-        };
+        let file = self.file.clone().or_else(|| default_file().filter(|file| file.exists()));
+        self.complete(file.as_deref().map(read).transpose()?.unwrap_or_default())
+    }
+
+    /// Fills in what comes from the command line and the environment.
+    pub fn complete(&self, mut config: Config) -> Result<Config, ConfigError> {
         if let Some(model) = &self.model {
             config.model.name = Some(model.clone());
         }

@@ -97,6 +97,16 @@ impl FromStr for ModelName {
     }
 }
 
+impl fmt::Display for ModelName {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.provider {
+            Provider::Ollama => f.write_str(&self.name),
+            Provider::OpenAi => write!(f, "openai:{}", self.name),
+            Provider::Anthropic => write!(f, "anthropic:{}", self.name),
+        }
+    }
+}
+
 impl TryFrom<String> for ModelName {
     type Error = String;
 

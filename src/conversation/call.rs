@@ -88,9 +88,8 @@ impl Call {
         }
     }
 
-    /// The tool's name and the start of its arguments, on one line.
-    pub fn signature(&self, most: usize) -> String {
-        let arguments = serde_json::to_string(&self.arguments).ok().filter(|_| !self.arguments.is_empty());
-        crate::text::line(&format!("{} {}", self.title, arguments.unwrap_or_default()), most)
+    /// Compact JSON, or nothing if there are none.
+    pub fn arguments_line(&self) -> String {
+        serde_json::to_string(&self.arguments).ok().filter(|_| !self.arguments.is_empty()).unwrap_or_default()
     }
 }

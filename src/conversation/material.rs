@@ -65,6 +65,12 @@ impl File {
         Self { number: 0, name: name.into(), mime: mime.into(), data: data.into() }
     }
 
+    /// Its name comes from a tool, and must not lead anywhere.
+    pub fn safe_name(&self) -> String {
+        let tail = &self.name[self.name.ceil_char_boundary(self.name.len().saturating_sub(80))..];
+        tail.replace(|c: char| !c.is_alphanumeric() && !"._-".contains(c), "_")
+    }
+
     /// Whether it is in a format that models which can see are able to take.
     pub fn is_image(&self) -> bool {
         matches!(self.mime.as_str(), "image/png" | "image/jpeg" | "image/webp")

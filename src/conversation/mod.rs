@@ -4,6 +4,7 @@ mod call;
 mod form;
 mod material;
 mod people;
+mod report;
 
 use std::time::Duration;
 
@@ -66,6 +67,17 @@ pub struct Question {
     pub digest: u64,
     /// Tools that match the question, when the catalog is too big to offer whole.
     pub suggestions: Option<String>,
+}
+
+impl From<Material> for Question {
+    /// For a prompt that a server wrote.
+    fn from(Material { text, files, .. }: Material) -> Self {
+        let enclose = |file: File| Enclosure {
+            title: format!("The file {}", file.name),
+            content: Ok(Material { files: vec![file], ..Material::default() }),
+        };
+        Self { text, enclosures: files.into_iter().map(enclose).collect(), ..Self::default() }
+    }
 }
 
 /// Something that the question points at: a file, or another message.

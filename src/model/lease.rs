@@ -97,6 +97,7 @@ impl Lease {
     }
 
     async fn recover(&self, error: Error, prompt: &Prompt, context: usize) -> Error {
+        *self.pool.last_error.lock() = Some(error.clone());
         match (&error, &self.host().backend) {
             (Error::TooLong, _) => self.pool.estimator.lock().learn_overflow(prompt.size(), context),
             (Error::Unreachable(_) | Error::Missing, Backend::Ollama(_)) => self.step_aside(&error),

@@ -24,6 +24,7 @@ pub struct Pool {
     pub(super) estimator: Mutex<Estimator>,
     /// Known once a host has been reached.
     pub(super) profile: OnceLock<Arc<Profile>>,
+    pub(super) last_error: Mutex<Option<Error>>,
     pub(super) changed: Notify,
     pub(super) arrived: Notify,
     pub(super) closed: CancellationToken,
@@ -52,6 +53,7 @@ impl Pool {
             hosts,
             estimator: Mutex::default(),
             profile: OnceLock::new(),
+            last_error: Mutex::default(),
             changed: Notify::new(),
             arrived: Notify::new(),
             closed: CancellationToken::new(),
@@ -78,6 +80,11 @@ impl Pool {
 
     pub fn known_profile(&self) -> Option<Arc<Profile>> {
         self.profile.get().cloned()
+    }
+
+    /// In the server's own words, for the operator.
+    pub fn last_error(&self) -> Option<String> {
+        self.last_error.lock().as_ref().map(Error::to_string)
     }
 
     pub fn estimator(&self) -> Estimator {

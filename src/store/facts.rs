@@ -1,5 +1,7 @@
 //! What admins chose in Discord, and what the daemon notes for its next start.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::{query, query_as, query_scalar};
@@ -49,6 +51,14 @@ impl Store {
             query("INSERT OR REPLACE INTO facts VALUES (?, ?)").bind(fact.name()).bind(serde_json::to_string(value)?);
         insert.execute(&mut *self.db().await?).await?;
         Ok(())
+    }
+
+    pub async fn opened(&self) -> Result<BTreeMap<Id, bool>> {
+        Ok(self.fact::<Vec<_>>(Fact::Opened).await?.into_iter().flatten().collect())
+    }
+
+    pub async fn set_opened(&self, opened: &BTreeMap<Id, bool>) -> Result<()> {
+        self.set_fact(Fact::Opened, &opened.iter().collect::<Vec<_>>()).await
     }
 
     pub async fn grants(&self, scope: Id) -> Result<Vec<Grant>> {

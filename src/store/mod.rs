@@ -91,6 +91,12 @@ impl Store {
         Ok(written.map(drop)?)
     }
 
+    /// Reads the whole file, looking for damage.
+    pub async fn check(&self) -> Result<()> {
+        let verdict: String = sqlx::query_scalar("PRAGMA quick_check(1)").fetch_one(&mut *self.db().await?).await?;
+        if verdict == "ok" { Ok(()) } else { Err(Error::Damaged) }
+    }
+
     pub async fn close(&self) -> Result<()> {
         match self.0.connection.lock().await.take() {
             Some(connection) => Ok(sqlx::Connection::close(connection).await?),

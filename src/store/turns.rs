@@ -25,7 +25,7 @@ impl Store {
     pub async fn claim(&self, turn: &Turn, blobs: &[Blob]) -> Result<Option<Id>> {
         let insert = query_scalar(
             "INSERT INTO turns (source, conversation, channel, parent, guild, asker, asked_at, record)
-             SELECT ?1, ?, ?, ?, ?, ?, ?, ? WHERE NOT EXISTS (SELECT 1 FROM dismissed WHERE source = ?1)
+             SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8 WHERE NOT EXISTS (SELECT 1 FROM dismissed WHERE source = ?1)
              ON CONFLICT DO NOTHING RETURNING id",
         );
         let insert = (insert.bind(turn.source.0).bind(turn.conversation().0).bind(turn.place.channel.0))

@@ -65,10 +65,6 @@ impl Tool {
         all.sort_all_objects();
         text::digest(&all.to_string())
     }
-
-    pub fn stands_for_resources(&self) -> bool {
-        matches!(self.runner, Runner::Resources(_))
-    }
 }
 
 fn object(properties: Value, required: &[&str]) -> Arc<Arguments> {

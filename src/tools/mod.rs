@@ -59,6 +59,22 @@ pub trait Caller: Send + Sync {
     async fn ask(&self, form: Form) -> FormReply;
 }
 
+/// For a request that nobody is there to answer questions about.
+pub struct Unattended(pub Id);
+
+#[async_trait::async_trait]
+impl Caller for Unattended {
+    fn asker(&self) -> Id {
+        self.0
+    }
+
+    fn progress(&self, _: String) {}
+
+    async fn ask(&self, _: Form) -> FormReply {
+        FormReply::Cancel
+    }
+}
+
 /// What a built-in tool may know of its call.
 pub struct Occasion<'a> {
     pub turn: &'a Turn,

@@ -20,8 +20,9 @@ const LONGEST_PDF_TEXT: usize = 16 << 20;
 
 static PDF_READERS: Semaphore = Semaphore::const_new(2);
 
-pub async fn read(name: &str, mime: &str, data: Bytes) -> Result<Material, String> {
-    let file = File::new(name, mime.split(';').next().unwrap_or_default(), data);
+/// Goes by what is in the file, whatever it is called.
+pub async fn read(name: &str, data: Bytes) -> Result<Material, String> {
+    let file = File::new(name, infer::get(&data).map(|kind| kind.mime_type()).unwrap_or_default(), data);
     if file.data.starts_with(b"%PDF-") {
         read_pdf(&file.data).await.map(Material::new)
     } else if file.is_image() {

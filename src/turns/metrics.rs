@@ -7,7 +7,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use super::Turns;
-use crate::conversation::{CallState, Ending, Turn};
+use crate::conversation::{Ending, Turn};
 use crate::tools::State;
 
 type Labelled = Family<[(&'static str, &'static str); 1], Counter>;
@@ -36,21 +36,10 @@ impl Default for Metrics {
 impl Metrics {
     pub fn record(&self, turn: &Turn) {
         let timing = &turn.timing;
-        let ending = match turn.ending {
-            Some(Ending::Answered) => "answered",
-            Some(Ending::CutShort) => "cut_short",
-            Some(Ending::Stopped) => "stopped",
-            Some(Ending::Failed(_)) | None => "failed",
-        };
+        let ending = turn.ending.as_ref().map_or("open", Ending::name);
         self.turns.get_or_create(&[("ending", ending)]).inc();
         for call in turn.calls() {
-            let outcome = match &call.state {
-                CallState::Done(outcome) if outcome.failed => "failed",
-                CallState::Done(_) => "done",
-                CallState::Unknown(_) => "unknown",
-                _ => "denied",
-            };
-            self.calls.get_or_create(&[("outcome", outcome)]).inc();
+            self.calls.get_or_create(&[("outcome", call.state.name())]).inc();
         }
         for (kind, tokens) in
             [("cached", timing.cached_tokens), ("read", timing.read_tokens), ("written", timing.written_tokens)]

@@ -4,19 +4,23 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{NotAsked, Running, Turns};
-use crate::conversation::{CallState, Id, Person, Question, Turn};
+use crate::conversation::{CallState, Id, Origin, Person, Question, Turn};
 use crate::store::{self, Erase};
 
 impl Turns {
     /// Answers an ended turn again. None if it is running, or gone.
-    pub async fn retry(self: &Arc<Self>, id: Id, asker: Option<Person>) -> Result<Option<Arc<Running>>, NotAsked> {
+    pub async fn retry(
+        self: &Arc<Self>,
+        id: Id,
+        asker: Person,
+        origin: Origin,
+    ) -> Result<Option<Arc<Running>>, NotAsked> {
         self.let_ending_land(id).await;
         let _intake = self.intake.lock().await;
         let stored = if self.running(id).is_none() { self.agent.store.turn(id).await? } else { None };
-        let Some(mut turn) = stored else { return Ok(None) };
+        let Some(turn) = stored else { return Ok(None) };
         self.has_room_for(turn.asker.id)?;
-        turn.asker = asker.unwrap_or(turn.asker);
-        self.answer_again(turn).await.map(Some)
+        self.answer_again(Turn { asker, origin, ..turn }).await.map(Some)
     }
 
     /// An ending is shown a moment before it is stored.

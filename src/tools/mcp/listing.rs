@@ -7,6 +7,8 @@ use rmcp::{Peer, RoleClient, ServiceError};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
+use crate::conversation::Arguments;
+
 /// Tools matter most, so a server that is slow to list the rest does without it.
 const SIDE_LISTS: Duration = Duration::from_secs(5);
 
@@ -26,6 +28,38 @@ pub struct PromptInfo {
     pub arguments: Vec<(String, bool)>,
 }
 
+impl PromptInfo {
+    /// From `name=value, name=value`. What comes before any name belongs to the first argument.
+    pub fn read_arguments(&self, typed: &str) -> Arguments {
+        let mut given: Vec<(&str, String)> = Vec::new();
+        for word in typed.split_inclusive([' ', ',']) {
+            let named = |(name, _): &&(String, bool)| {
+                word.strip_prefix(name.as_str()).is_some_and(|rest| rest.starts_with('='))
+            };
+            match (self.arguments.iter().find(named), given.last_mut()) {
+                (Some((name, _)), _) => given.push((name, word[name.len() + 1..].into())),
+                (None, Some((_, value))) => *value += word,
+                (None, None) => given.extend(self.arguments.first().map(|(name, _)| (name.as_str(), word.into()))),
+            }
+        }
+        given.into_iter().map(|(name, value)| (name.into(), value.trim_matches([' ', ',']).into())).collect()
+    }
+
+    /// The arguments, or how to give them.
+    pub fn checked_arguments(&self, typed: &str) -> Result<Arguments, String> {
+        let mut given = self.read_arguments(typed);
+        given.retain(|_, value| value != "");
+        if self.arguments.iter().all(|(name, required)| !required || given.contains_key(name)) {
+            return Ok(given);
+        }
+        let usage = self
+            .arguments
+            .iter()
+            .map(|(name, required)| format!("{name}=…{}", if *required { "" } else { " (optional)" }));
+        Err(format!("{} takes: {}", self.name, usage.collect::<Vec<_>>().join(", ")))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResourceInfo {
     /// Or a template for one, with `{variables}`.
@@ -39,7 +73,7 @@ impl ResourceInfo {
         self.uri.split_once('{').map(|(start, _)| start)
     }
 
-    pub(super) fn covers(&self, uri: &str) -> bool {
+    pub fn covers(&self, uri: &str) -> bool {
         self.fixed_start().map_or(self.uri == uri, |start| uri.starts_with(start))
     }
 

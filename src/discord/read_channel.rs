@@ -1,0 +1,73 @@
+//! The `read_channel` tool, for "what did I miss?".
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+use serenity::all::{Message, Permissions};
+use serenity::http::Route;
+
+use super::rest::Call;
+use super::{Link, id, snowflake};
+use crate::conversation::{Arguments, Material, Origin, Place, Turn};
+use crate::text;
+use crate::tools::{Builtin, Description, Occasion};
+
+struct ReadChannel(Arc<Link>);
+
+impl Link {
+    /// The tools that only Discord has.
+    pub fn builtins(self: &Arc<Self>) -> Option<Arc<dyn Builtin>> {
+        self.application().reads_content.then(|| Arc::new(ReadChannel(self.clone())) as _)
+    }
+}
+
+#[async_trait::async_trait]
+impl Builtin for ReadChannel {
+    fn describe(&self) -> Description {
+        Description {
+            name: "read_channel",
+            purpose: "The latest messages in this channel, also those not addressed to you.",
+            properties: json!({"count": {"type": "integer"}}),
+            required: &[],
+            read_only: true,
+        }
+    }
+
+    async fn run(&self, arguments: Arguments, Occasion { turn, page, .. }: Occasion<'_>) -> Result<Material> {
+        let (link, place) = (&self.0, where_asked(turn));
+        link.place(place.guild, place.channel).await?;
+        let permissions = link.directory.lock().permissions(&place, turn.asker.id, &turn.asker.roles);
+        ensure!(
+            permissions.is_some_and(Permissions::read_message_history),
+            "this person may not read this channel's history"
+        );
+        let count = arguments.get("count").and_then(|count| count.as_u64()).unwrap_or(50).clamp(1, 99);
+        let latest =
+            Call::get(Route::ChannelMessages { channel_id: snowflake(place.channel) }).query("limit", count + 1);
+        let mut messages: Vec<Message> = link.rest.insist(latest).await?;
+        messages.retain(|message| id(message.id) != turn.source);
+
+        let (zone, mut room) = (link.settings.get().zone(), page * 2);
+        let line = |message: &Message| {
+            let files = message.attachments.iter().map(|file| format!(" (file: {})", file.filename));
+            let said = text::line(&files.fold(link.wording_of(message, place.guild), |all, file| all + &file), 600);
+            let time =
+                jiff::Timestamp::from_second(message.timestamp.unix_timestamp()).ok()?.to_zoned_datetime(zone.clone());
+            (!said.is_empty())
+                .then(|| format!("{} @{}: {said}", time.strftime("%a %H:%M"), text::line(&message.author.name, 32)))
+        };
+        let fits = |line: &String| room.checked_sub(line.len()).map(|left| room = left).is_some();
+        let mut lines: Vec<_> = messages.iter().filter_map(line).take_while(fits).collect();
+        lines.reverse();
+        Ok(if lines.is_empty() { Material::new("There are no messages.") } else { Material::passing(lines.join("\n")) })
+    }
+}
+
+/// For a thread that was opened for the answer, that is its parent.
+fn where_asked(turn: &Turn) -> Place {
+    match (&turn.origin, turn.place.parent) {
+        (Origin::ThreadStart, Some(channel)) => Place { channel, parent: None, ..turn.place },
+        _ => turn.place,
+    }
+}
