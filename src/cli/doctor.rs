@@ -12,7 +12,7 @@ use super::tools;
 use crate::agent::with_chosen_model;
 use crate::config::{self, Config, ConfigError, Host, Provider, Settings, Sources, secrets};
 use crate::conversation::{Ending, Id, Question, Turn};
-use crate::discord::Link;
+use crate::discord::{Link, Survey};
 use crate::model::ollama::{DEFAULT_MODEL, Ollama};
 use crate::model::{Error, Profile};
 use crate::store::Store;
@@ -144,28 +144,21 @@ impl Doctor {
                 "Discord",
                 format!("the bot is in no server; invite it at {}", application.invite()),
             ),
-            Ok(guilds) => {
-                for guild in guilds {
-                    let name = format!("Discord server {}", guild.name);
-                    match (guild.lacks.is_empty(), guild.is_open) {
-                        (true, true) => self.found(Status::Ok, &name, "the bot has what it needs"),
-                        (true, false) => self.found(
-                            Status::Warning,
-                            &name,
-                            "only admins are answered, until one opens it with /access",
-                        ),
-                        (false, _) => self.found(
-                            Status::Failed,
-                            &name,
-                            format!(
-                                "{}\nGrant that to the bot's role, or hide the channel from it",
-                                guild.lacks.join("\n")
-                            ),
-                        ),
-                    }
-                }
-            }
+            Ok(guilds) => guilds.iter().for_each(|guild| self.guild(guild)),
             Err(error) => self.found(Status::Failed, "Discord", error),
+        }
+    }
+
+    fn guild(&mut self, guild: &Survey) {
+        let name = format!("Discord server {}", guild.name);
+        if guild.lacks.is_empty() {
+            self.found(Status::Ok, &name, "the bot has the permissions that it needs");
+        } else {
+            let advice = format!("{}\nGrant that to the bot's role where it should answer", guild.lacks.join("\n"));
+            self.found(if guild.is_silenced { Status::Failed } else { Status::Warning }, &name, advice);
+        }
+        if !guild.is_open {
+            self.found(Status::Warning, &name, "only admins are answered, until one opens it with /access");
         }
     }
 

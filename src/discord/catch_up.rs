@@ -70,10 +70,11 @@ impl Bot {
         let (me, directory) = (self.link.application().me, self.link.directory.lock());
         let roles: Vec<_> =
             guild.members.get(&snowflake(me)).iter().flat_map(|member| &member.roles).copied().map(id).collect();
+        // Asking for a hidden channel is refused, and Discord counts refusals towards a ban.
         let may_read = |channel: &Id| {
             let permissions =
                 directory.channels.get(channel).and_then(|known| directory.permissions(&known.place, me, &roles));
-            permissions.is_none_or(|has| has.contains(Permissions::VIEW_CHANNEL | Permissions::READ_MESSAGE_HISTORY))
+            permissions.is_none_or(Permissions::view_channel)
         };
         let channels = guild.channels.values().chain(&guild.threads).filter(|channel| channel.is_text_based());
         let channels = channels.filter_map(|channel| Some((id(channel.last_message_id?), id(channel.id))));

@@ -66,6 +66,8 @@ pub struct Survey {
     pub is_open: bool,
     /// The permissions that the bot is short of, by channel.
     pub lacks: Vec<String>,
+    /// Whether that silences it everywhere, or in a channel that the configuration names.
+    pub is_silenced: bool,
 }
 
 pub struct Link {
@@ -174,33 +176,31 @@ impl Link {
         let guilds: Vec<Value> = self.rest.insist(Call::get(Route::UserMeGuilds)).await?;
         let mut surveyed = Vec::new();
         for guild in guilds.iter().filter_map(|guild| guild["id"].as_str()?.parse().ok().map(Id)).take(20) {
-            let name = self.learn_guild(guild).await?.name;
-            let is_open = self.settings.get().access.is_open(guild, self.standing(guild));
-            surveyed.push(Survey { name, is_open, lacks: self.lacks(guild).await? });
+            surveyed.push(self.survey_guild(guild).await?);
         }
         Ok(surveyed)
     }
 
-    async fn lacks(&self, guild: Id) -> Result<Vec<String>, Error> {
-        let (me, config) = (self.application().me, self.settings.get());
+    async fn survey_guild(&self, guild: Id) -> Result<Survey, Error> {
+        let (me, config, name) = (self.application().me, self.settings.get(), self.learn_guild(guild).await?.name);
         let roles = self.member(guild, me).await?.unwrap_or_default().roles;
-        let channels: Vec<GuildChannel> =
-            self.rest.insist(Call::get(Route::GuildChannels { guild_id: snowflake(guild) })).await?;
-        let mut lacks = Vec::new();
-        let mut usable = 0;
+        let channels: Vec<GuildChannel> = self.rest.insist(Call::get(Route::GuildChannels { guild_id: snowflake(guild) })).await?;
+        let (mut lacks, mut speaks_somewhere, mut is_silenced) = (Vec::new(), false, false);
         for channel in channels.iter().filter(|channel| channel.is_text_based()) {
             let mut directory = self.directory.lock();
             let place = directory.add_channel(guild, channel);
             let has = directory.permissions(&place, me, &roles).unwrap_or_default();
             let named = place.is_among(&config.access.channels) || place.is_among(&config.discord.listen);
-            usable += usize::from(has.view_channel());
+            let speaks = has.view_channel() && has.send_messages();
+            (speaks_somewhere, is_silenced) = (speaks_somewhere || speaks, is_silenced || (named && !speaks));
             // A channel that is hidden from the bot is so by choice, unless the configuration names it.
             if !has.contains(NEEDED) && (named || (has.view_channel() && config.access.channels.is_empty())) {
                 lacks.push(format!("#{} lacks {}", channel.name, (NEEDED - has).get_permission_names().join(", ")));
             }
         }
-        lacks.extend((usable == 0).then(|| "the bot can see no channel".into()));
-        Ok(lacks)
+        lacks.extend((!speaks_somewhere).then(|| "there is no channel with View Channel and Send Messages".into()));
+        let is_open = config.access.is_open(guild, self.standing(guild));
+        Ok(Survey { name, is_open, lacks, is_silenced: is_silenced || !speaks_somewhere })
     }
 }
 

@@ -25,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use self::gateway::Presence;
-pub use self::link::{Application, Link};
+pub use self::link::{Application, Link, Survey};
 use crate::conversation::Id;
 use crate::keyed_lock::KeyedLock;
 use crate::store::Store;

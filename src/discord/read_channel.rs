@@ -9,7 +9,7 @@ use serenity::http::Route;
 
 use super::rest::Call;
 use super::{Link, id, snowflake};
-use crate::conversation::{Arguments, Material, Origin, Place, Turn};
+use crate::conversation::{Arguments, Material, Origin, Person, Place, Turn};
 use crate::text;
 use crate::tools::{Builtin, Description, Occasion};
 
@@ -19,6 +19,14 @@ impl Link {
     /// The tools that only Discord has.
     pub fn builtins(self: &Arc<Self>) -> Option<Arc<dyn Builtin>> {
         self.application().reads_content.then(|| Arc::new(ReadChannel(self.clone())) as _)
+    }
+
+    /// Whether the bot could read there what `asker` cannot. What neither can read, Discord itself withholds.
+    async fn would_lend_history(&self, asker: &Person, place: &Place) -> Result<bool> {
+        self.place(place.guild, place.channel).await?;
+        let reads = |person: &Person| self.directory.lock().permissions(place, person.id, &person.roles).map(Permissions::read_message_history);
+        let Some(guild) = place.guild.filter(|_| reads(asker) != Some(true)) else { return Ok(false) };
+        Ok(self.member(guild, self.application().me).await?.and_then(|me| reads(&me)) != Some(false))
     }
 }
 
@@ -36,12 +44,7 @@ impl Builtin for ReadChannel {
 
     async fn run(&self, arguments: Arguments, Occasion { turn, page, .. }: Occasion<'_>) -> Result<Material> {
         let (link, place) = (&self.0, where_asked(turn));
-        link.place(place.guild, place.channel).await?;
-        let permissions = link.directory.lock().permissions(&place, turn.asker.id, &turn.asker.roles);
-        ensure!(
-            permissions.is_some_and(Permissions::read_message_history),
-            "this person may not read this channel's history"
-        );
+        ensure!(!link.would_lend_history(&turn.asker, &place).await?, "this person may not read this channel's history");
         let count = arguments.get("count").and_then(|count| count.as_u64()).unwrap_or(50).clamp(1, 99);
         let latest =
             Call::get(Route::ChannelMessages { channel_id: snowflake(place.channel) }).query("limit", count + 1);
