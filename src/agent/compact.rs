@@ -11,13 +11,14 @@ use crate::config::secrets;
 use crate::conversation::{Id, Turn};
 use crate::model::{Error, Priority, Ticket};
 
-/// In percent of the context: when a summary is written in a quiet moment, and when a question has to wait for it.
+/// In percent of the context: when a summary is written in a quiet moment.
 const DUE: usize = 70;
-const OVERDUE: usize = 85;
 /// A summary that frees less is not worth the rereading that follows it.
 const WORTH: usize = 10;
 /// How often a summary makes way for a person, before it is finished regardless.
 const YIELDS: usize = 2;
+/// Room for the words that ask for it.
+const REQUEST_TOKENS: usize = 120;
 
 #[derive(Default)]
 pub(super) struct Compactor {
@@ -71,14 +72,14 @@ impl Agent {
         }
     }
 
+    /// Whether turns are about to give way unsummarised, so that a question has to wait for the summary.
     pub(super) fn is_overdue(&self, frame: &Frame, past: &Past) -> bool {
-        self.fills(frame, past, OVERDUE)
+        self.fills(frame, past, frame.budget() * 97 / 100)
     }
 
-    fn fills(&self, frame: &Frame, past: &Past, percent: usize) -> bool {
+    fn fills(&self, frame: &Frame, past: &Past, tokens: usize) -> bool {
         let estimator = self.models.pool().estimator();
-        past.tokens(frame, &estimator) * 100 >= frame.context() * percent
-            && past.old_tokens(&estimator) * 100 >= frame.context() * WORTH
+        past.tokens(frame, &estimator) >= tokens && past.old_tokens(&estimator) * 100 >= frame.context() * WORTH
     }
 
     pub(super) async fn compact_now(&self, conversation: Id, priority: Priority) {
@@ -93,30 +94,46 @@ impl Agent {
         })
     }
 
+    /// If a summary is due: the past to write it from, the last position that it will stand for, and the last shown.
+    async fn to_summarize(
+        &self,
+        frame: &Frame,
+        conversation: Id,
+        budget: usize,
+    ) -> Result<Option<(Past, i64, i64)>, Failure> {
+        let mut past = self.past(frame, conversation).await?;
+        let mut covers = past.history.turns.iter().rev().nth(RECENT).map(|(position, _)| *position);
+        if past.history.summary_lost {
+            // Written afresh from as many of the latest turns as fit. `recall` still finds the others.
+            let mut history = past.history;
+            let earlier = self.store.summarized_turns(&history, most_turns(frame)).await?;
+            covers = covers.or(earlier.last().map(|(position, _)| *position));
+            history.turns.splice(..0, earlier);
+            past = Past::new(frame, history);
+        } else if self.fills(frame, &past, frame.context() * DUE / 100) {
+            past.keep_oldest(frame, &self.models.pool().estimator(), budget - REQUEST_TOKENS);
+        } else {
+            return Ok(None);
+        }
+        let saw = past.history.turns.last().map(|(position, _)| *position);
+        Ok(covers.zip(saw).map(|(covers, saw)| (past, covers.min(saw), saw)))
+    }
+
     async fn summarize(&self, conversation: Id, priority: Priority, yields: bool) -> Result<Attempt, Failure> {
         let (pool, limits) = (self.models.pool(), self.settings.get().limits.clone());
         let Some(profile) = pool.known_profile() else { return Ok(Attempt::Done) };
         let frame = self.frame(profile);
-        let mut past = self.past(&frame, conversation).await?;
-        let mut covers = past.history.turns.iter().rev().nth(RECENT).map(|(position, _)| *position);
-        if past.history.summary_lost {
-            let mut history = past.history;
-            let earlier = self.store.summarized_turns(&history, most_turns(&frame)).await?;
-            covers = covers.or(earlier.last().map(|(position, _)| *position));
-            history.turns.splice(..0, earlier);
-            past = Past::new(&frame, history);
-        } else if !self.fills(&frame, &past, DUE) {
-            return Ok(Attempt::Done);
-        }
-        let (Some(covers), Some((saw, _))) = (covers, past.history.turns.last()) else { return Ok(Attempt::Done) };
-
         let longest = (frame.context() / 12).min(1000);
+        let budget = frame.context() - longest;
+        let Some((past, covers, saw)) = self.to_summarize(&frame, conversation, budget).await? else {
+            return Ok(Attempt::Done);
+        };
         let request = render::notice(&format!(
             "Summarise this conversation so far, your earlier notes included, in at most {} words. Keep names, facts, \
              numbers, decisions and open questions, and who said them. Call no tools, and write only the summary.",
             longest / 2
         ));
-        let choice = past.followed_by(&frame, &pool.estimator(), vec![request]);
+        let choice = past.followed_by(&frame, &pool.estimator(), budget, vec![request]);
         let ticket = Ticket { priority, prompts: choice.fingerprints(), host: None };
         let lease = pool.lease(ticket, limits.model_outage.0, |_| {}).await?;
         if self.store.revision() != past.history.revision {
@@ -139,11 +156,11 @@ impl Agent {
         if read.text.is_empty() || !read.calls.is_empty() {
             return Err(Error::Passing("the model wrote none".into()).into());
         }
-        if !self.store.summarize(&past.history, &secrets::redact(&read.text), covers, *saw).await? {
+        if !self.store.summarize(&past.history, &secrets::redact(&read.text), covers, saw).await? {
             return Ok(Attempt::Interrupted);
         }
-        tracing::info!(conversation = conversation.0, "summarised {} turns", past.len().saturating_sub(RECENT));
-        self.warmer.wish(conversation);
+        tracing::info!(conversation = conversation.0, "summarised the older turns");
+        self.past_changed(conversation);
         Ok(Attempt::Done)
     }
 }

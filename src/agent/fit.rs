@@ -71,10 +71,6 @@ impl Past {
         }
     }
 
-    pub fn len(&self) -> usize {
-        self.turns.len()
-    }
-
     pub fn is_empty(&self) -> bool {
         self.turns.is_empty() && self.preamble.messages.is_empty()
     }
@@ -98,6 +94,15 @@ impl Past {
         self.turns.iter().rev().skip(RECENT).map(|turn| estimator.tokens(turn.stubbed.size)).sum()
     }
 
+    /// Leaves out the latest turns, until the rest takes at most `budget` tokens or only one is left.
+    pub(super) fn keep_oldest(&mut self, frame: &Frame, estimator: &Estimator, budget: usize) {
+        let mut total = self.tokens(frame, estimator);
+        while total > budget && self.turns.len() > 1 {
+            total = total.saturating_sub(self.turns.pop().map_or(0, |turn| estimator.tokens(turn.stubbed.size)));
+            self.history.turns.pop();
+        }
+    }
+
     fn parts(&self, skipped: usize, whole: bool) -> impl Iterator<Item = &Part> {
         let turns = self.turns[skipped..]
             .iter()
@@ -115,6 +120,7 @@ impl Past {
         &self,
         frame: &Frame,
         estimator: &Estimator,
+        budget: usize,
         tail: Vec<Message>,
         current: Option<&Turn>,
         shown_from: &mut i64,
@@ -123,15 +129,15 @@ impl Past {
         let tokens = |skipped, whole| estimator.tokens(self.size(frame, skipped, whole) + tail.size);
         let mut skipped = self.turns.partition_point(|turn| turn.position < *shown_from);
         let mut total = tokens(skipped, false);
-        if total > frame.budget() {
+        if total > budget {
             // More than must go, since each shift of the start means rereading all that follows.
-            while total > frame.budget() * 7 / 8 && skipped + RECENT < self.turns.len() {
+            while total > budget * 7 / 8 && skipped + RECENT < self.turns.len() {
                 total = total.saturating_sub(estimator.tokens(self.turns[skipped].stubbed.size));
                 skipped += 1;
                 *shown_from = self.turns[skipped].position;
             }
         }
-        let over = tokens(skipped, false).saturating_sub(frame.budget());
+        let over = tokens(skipped, false).saturating_sub(budget);
         let cut = |over, shortest| current.filter(|_| over > 0).and_then(|turn| cut(turn, over, shortest, estimator));
         if let Some(cut) = cut(over, frame.context() / 2) {
             return cut;
@@ -143,8 +149,7 @@ impl Past {
             |skipped, whole| self.parts(skipped, whole).flat_map(|part| part.messages.clone()).collect::<Vec<_>>();
         let stubs_to =
             self.turns.iter().rfind(|turn| turn.whole.is_some()).map(|turn| (self.history.conversation, turn.position));
-        let whole =
-            (stubs_to.is_some() && tokens(skipped, true) <= frame.budget()).then(|| prompt(messages(skipped, true)));
+        let whole = (stubs_to.is_some() && tokens(skipped, true) <= budget).then(|| prompt(messages(skipped, true)));
         let mut stubbed = prompt(messages(skipped, false));
 
         // Even the latest turns are too long: they are clipped, then the results go, and at last they do.
@@ -153,7 +158,7 @@ impl Past {
             let mut past = messages(skipped, false);
             past.iter_mut().for_each(|message| clip(message, frame.context() / 4));
             stubbed = prompt(past);
-            over = estimator.tokens(stubbed.size()).saturating_sub(frame.budget());
+            over = estimator.tokens(stubbed.size()).saturating_sub(budget);
             match cut(over, SHORTEST) {
                 Some(cut) => return cut,
                 None if skipped == self.turns.len() => break,
@@ -164,8 +169,8 @@ impl Past {
     }
 
     /// The prompt that ends in `tail`, in which there is nothing to cut.
-    pub fn followed_by(&self, frame: &Frame, estimator: &Estimator, tail: Vec<Message>) -> Choice {
-        match self.fit(frame, estimator, tail, None, &mut 0) {
+    pub fn followed_by(&self, frame: &Frame, estimator: &Estimator, budget: usize, tail: Vec<Message>) -> Choice {
+        match self.fit(frame, estimator, budget, tail, None, &mut 0) {
             Fit::Ready(choice) => choice,
             Fit::Cut(..) => unreachable!("there is no current turn"),
         }

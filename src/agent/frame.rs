@@ -83,7 +83,7 @@ impl Frame {
     }
 
     /// What a prompt may take, so that there is room to answer.
-    pub(super) fn budget(&self) -> usize {
+    pub fn budget(&self) -> usize {
         self.context() - self.config.model.max_tokens.map_or(1024, usize::from).min(self.context() / 4)
     }
 }

@@ -129,7 +129,7 @@ impl Render<'_> {
         let (id, Material { text, length, .. }) = (result_id(self.turn.id, material), material);
         let is_big = || text.len() > kept * 16 || Size::of(text).nominal() > kept;
         match self.detail {
-            Detail::Stubbed if is_big() => format!("{} ({READ_RESULT} id {id} has the rest)", text::line(text, 60)),
+            Detail::Stubbed if is_big() => format!("(put away; {READ_RESULT} id {id} shows it)"),
             _ if material.is_whole() => material.shown().into(),
             _ if !self.frame.profile.tools => format!("{text}\n(only the start fits; say so)"),
             _ => format!(

@@ -12,7 +12,6 @@ use crate::conversation::{Activity, Ending, Step, Turn};
 use crate::model::{Error, Lease, Pool, Priority, Prompt, Reply, Ticket, Usage, Wait};
 use crate::tools::builtin;
 
-const SUGGESTIONS: usize = 6;
 /// Steps that a model gets to obey `ANSWER_NOW`.
 const LAST_CHANCES: usize = 3;
 const ANSWER_NOW: &str = "Call no more tools. Answer now, in words, from what you have.";
@@ -177,7 +176,7 @@ impl Agent {
             }
             frame
                 .searched
-                .then(|| builtin::suggest(&self.toolbox, &turn.question.text, &turn, SUGGESTIONS, 80))
+                .then(|| builtin::suggest(&self.toolbox, &turn.question.text, &turn, builtin::Effort::Glance))
                 .flatten()
         };
         live.update(|turn| {
@@ -208,7 +207,7 @@ impl Agent {
                 let turn = live.turn();
                 let mut tail = render::messages(frame, &turn, Detail::Current);
                 tail.extend(nudge.map(render::notice));
-                match past.fit(frame, &pool.estimator(), tail, Some(&turn), shown_from) {
+                match past.fit(frame, &pool.estimator(), frame.budget(), tail, Some(&turn), shown_from) {
                     Fit::Ready(choice) => return Ok(choice),
                     Fit::Cut(number, bytes) => {
                         let material = turn.materials().find(|material| material.number == number);

@@ -165,7 +165,7 @@ impl Agent {
             self.warmer.wishes.lock().forget(conversation);
             return Ok(true);
         }
-        let mut choice = past.followed_by(&frame, &pool.estimator(), Vec::new());
+        let mut choice = past.followed_by(&frame, &pool.estimator(), frame.budget(), Vec::new());
         let ticket = Ticket { priority: Priority::WarmUp, prompts: choice.fingerprints(), host: None };
         // What is wanted may change before the model is free, so a warm-up does not stand in line.
         let Some(lease) = pool.lease_if_free(ticket) else {

@@ -209,9 +209,7 @@ impl Doctor {
                 State::Ready(_) => self.found(Status::Ok, &name, text::count(tools, "tool")),
                 State::Disabled => self.found(Status::Ok, &name, "turned off"),
                 State::Failed(why) => self.found(Status::Failed, &name, why),
-                State::Starting => {
-                    self.found(Status::Failed, &name, "it keeps restarting; run its command by hand to see why")
-                }
+                State::Starting => self.found(Status::Failed, &name, "it has not started"),
             }
             server.warnings().into_iter().for_each(|warning| self.found(Status::Warning, &name, warning));
         }

@@ -27,7 +27,7 @@ pub async fn run(sources: Sources, listen: Option<SocketAddr>) -> Result<()> {
     let (token, database) = (config::discord_token(&config)?, config.database());
     let store = Store::open_alone(&database).await.map_err(|error| super::unusable(&database, error))?;
     let health = Arc::new(Health::default());
-    let _monitor = monitor::start(health.clone(), config.http.listen.or(listen)).await?;
+    let monitor = monitor::start(health.clone(), config.http.listen.or(listen)).await?;
     let settings = Settings::new(config);
     tracing::info!("packllama {} keeps its data in {}", env!("CARGO_PKG_VERSION"), settings.get().data_dir.display());
     monitor::notify(NotifyState::Ready);
@@ -48,6 +48,7 @@ pub async fn run(sources: Sources, listen: Option<SocketAddr>) -> Result<()> {
             () = reload_on(hangups, &sources, &turns.agent) => {}
         }
         monitor::notify(NotifyState::Stopping);
+        drop(monitor);
     };
     let served = discord::serve(link, turns.clone(), schedules, &health.presence, until_stopped).await;
     turns.close().await?;

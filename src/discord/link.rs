@@ -184,7 +184,8 @@ impl Link {
     async fn survey_guild(&self, guild: Id) -> Result<Survey, Error> {
         let (me, config, name) = (self.application().me, self.settings.get(), self.learn_guild(guild).await?.name);
         let roles = self.member(guild, me).await?.unwrap_or_default().roles;
-        let channels: Vec<GuildChannel> = self.rest.insist(Call::get(Route::GuildChannels { guild_id: snowflake(guild) })).await?;
+        let channels: Vec<GuildChannel> =
+            self.rest.insist(Call::get(Route::GuildChannels { guild_id: snowflake(guild) })).await?;
         let (mut lacks, mut speaks_somewhere, mut is_silenced) = (Vec::new(), false, false);
         for channel in channels.iter().filter(|channel| channel.is_text_based()) {
             let mut directory = self.directory.lock();

@@ -24,7 +24,9 @@ impl Link {
     /// Whether the bot could read there what `asker` cannot. What neither can read, Discord itself withholds.
     async fn would_lend_history(&self, asker: &Person, place: &Place) -> Result<bool> {
         self.place(place.guild, place.channel).await?;
-        let reads = |person: &Person| self.directory.lock().permissions(place, person.id, &person.roles).map(Permissions::read_message_history);
+        let reads = |person: &Person| {
+            self.directory.lock().permissions(place, person.id, &person.roles).map(Permissions::read_message_history)
+        };
         let Some(guild) = place.guild.filter(|_| reads(asker) != Some(true)) else { return Ok(false) };
         Ok(self.member(guild, self.application().me).await?.and_then(|me| reads(&me)) != Some(false))
     }
@@ -44,7 +46,10 @@ impl Builtin for ReadChannel {
 
     async fn run(&self, arguments: Arguments, Occasion { turn, page, .. }: Occasion<'_>) -> Result<Material> {
         let (link, place) = (&self.0, where_asked(turn));
-        ensure!(!link.would_lend_history(&turn.asker, &place).await?, "this person may not read this channel's history");
+        ensure!(
+            !link.would_lend_history(&turn.asker, &place).await?,
+            "this person may not read this channel's history"
+        );
         let count = arguments.get("count").and_then(|count| count.as_u64()).unwrap_or(50).clamp(1, 99);
         let latest =
             Call::get(Route::ChannelMessages { channel_id: snowflake(place.channel) }).query("limit", count + 1);

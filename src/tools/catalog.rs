@@ -118,9 +118,13 @@ impl Catalog {
         })
     }
 
-    /// Servers' tools, the best match first.
-    pub fn search(&self, query: &str) -> impl Iterator<Item = &Arc<Tool>> + use<'_> {
-        self.index.get_or_init(|| Index::new(&self.tools)).search(query).into_iter().map(|at| &self.tools[at])
+    /// Servers' tools, each with its score, the best first.
+    pub fn search(&self, query: &str) -> impl Iterator<Item = (&Arc<Tool>, f32)> + use<'_> {
+        self.index
+            .get_or_init(|| Index::new(&self.tools))
+            .search(query)
+            .into_iter()
+            .map(|(at, score)| (&self.tools[at], score))
     }
 }
 

@@ -33,11 +33,11 @@ impl Index {
         Self(SearchEngineBuilder::with_documents(Language::English, documents).build())
     }
 
-    pub fn search(&self, query: &str) -> Vec<usize> {
+    pub fn search(&self, query: &str) -> Vec<(usize, f32)> {
         let mut found = self.0.search(&spaced(text::start(query, 2000)), None);
         // The library leaves ties in any order.
         found.sort_by(|a, b| b.score.total_cmp(&a.score).then(a.document.id.cmp(&b.document.id)));
-        found.into_iter().map(|result| result.document.id).collect()
+        found.into_iter().map(|result| (result.document.id, result.score)).collect()
     }
 }
 

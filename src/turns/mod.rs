@@ -39,9 +39,9 @@ pub struct Turns {
 pub enum NotAsked {
     #[error("This has been asked already.")]
     Seen,
-    #[error("You have {0} questions waiting already. Ask again when one has been answered.")]
+    #[error("You have {} waiting already. Ask again when one has been answered.", crate::text::count(*.0, "question"))]
     TooManyOfOne(usize),
-    #[error("{0} questions are waiting already. Ask again in a few minutes.")]
+    #[error("The queue is at its limit of {0}. Ask again in a few minutes.")]
     TooMany(usize),
     #[error("This could not be stored: {0}. Tell an admin, then ask again.")]
     Store(#[from] store::Error),

@@ -9,7 +9,7 @@ use super::{Builtin, Description, text_of};
 use crate::config::Settings;
 use crate::conversation::{Arguments, Material, Turn};
 use crate::text;
-use crate::tools::{Occasion, Toolbox, Verdict, signature};
+use crate::tools::{Occasion, Tool, Toolbox, Verdict, signature};
 
 pub struct CurrentTime(pub Settings);
 
@@ -101,18 +101,30 @@ impl Builtin for FindTools {
     }
 
     async fn run(&self, arguments: Arguments, occasion: Occasion<'_>) -> Result<Material> {
-        let found = suggest(occasion.toolbox, text_of(&arguments, "query"), occasion.turn, 8, 400);
+        let found = suggest(occasion.toolbox, text_of(&arguments, "query"), occasion.turn, Effort::Search);
         Ok(Material::new(found.unwrap_or_else(|| "No tool matches. Try other words, or answer without one.".into())))
     }
 }
 
-/// The best `most` tools for `query` that the asker may use, each with `detail` characters on what it does.
-pub fn suggest(toolbox: &Toolbox, query: &str, turn: &Turn, most: usize, detail: usize) -> Option<String> {
+#[derive(Clone, Copy)]
+pub enum Effort {
+    /// For every question, so each token is a wait: only close matches, each in a few words.
+    Glance,
+    Search,
+}
+
+/// The best tools for `query` that the asker may use.
+pub fn suggest(toolbox: &Toolbox, query: &str, turn: &Turn, effort: Effort) -> Option<String> {
+    let (most, closeness, detail) = match effort {
+        Effort::Glance => (5, 0.55, 60),
+        Effort::Search => (8, 0.0, 400),
+    };
     let catalog = toolbox.catalog();
-    let usable =
-        catalog.search(query).filter(|tool| toolbox.judge(tool, &turn.asker, &turn.place, &[]) != Verdict::Closed);
-    let lines: Vec<_> = (usable.take(most))
-        .map(|tool| format!("{} - {}", text::line(&signature(tool), 600), text::line(&tool.description, detail)))
-        .collect();
-    (!lines.is_empty()).then(|| format!("Tools that you can run with call_tool:\n{}", lines.join("\n")))
+    let is_usable = |tool: &Tool| toolbox.judge(tool, &turn.asker, &turn.place, &[]) != Verdict::Closed;
+    let found: Vec<_> = catalog.search(query).filter(|(tool, _)| is_usable(tool)).take(most).collect();
+    let least = found.first()?.1 * closeness;
+    let lines = (found.iter().filter(|(_, score)| *score >= least)).map(|(tool, _)| {
+        format!("\n{} - {}", text::line(&signature(tool), 600), text::line(&tool.description, detail))
+    });
+    Some(format!("Tools that you can run with call_tool:{}", lines.collect::<String>()))
 }

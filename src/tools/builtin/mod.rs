@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
-pub use self::basics::{FIND_TOOLS, suggest};
+pub use self::basics::{Effort, FIND_TOOLS, suggest};
 pub use self::memory::{READ_RESULT, result_id};
 use super::Occasion;
 use crate::config::Settings;

@@ -38,6 +38,7 @@ pub struct Server {
     /// Held for reading by each request in flight.
     pub(super) in_use: RwLock<()>,
     state: watch::Sender<State>,
+    last_failure: Mutex<Option<String>>,
     /// Outlasts a crash, so that the prompt's head stays as it is.
     listing: Mutex<Arc<Listing>>,
     exposure: Mutex<Option<String>>,
@@ -61,6 +62,7 @@ impl Server {
             client: Client::default(),
             in_use: RwLock::default(),
             state: watch::Sender::new(State::Starting),
+            last_failure: Mutex::default(),
             listing: Mutex::default(),
             exposure: Mutex::default(),
             catalog,
@@ -70,8 +72,12 @@ impl Server {
         }
     }
 
+    /// One that is being started again still counts as failed.
     pub fn state(&self) -> State {
-        self.state.borrow().clone()
+        match (self.state.borrow().clone(), self.last_failure.lock().clone()) {
+            (State::Starting, Some(reason)) => State::Failed(reason),
+            (state, _) => state,
+        }
     }
 
     pub fn listing(&self) -> Arc<Listing> {
@@ -156,16 +162,15 @@ impl Server {
         }
         let back_off = ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).without_max_times();
         let back_off = back_off.with_max_delay(Duration::from_secs(300));
-        let (mut delays, mut reported) = (back_off.build(), String::new());
+        let mut delays = back_off.build();
         while !self.launch.disabled && !self.stopping.is_cancelled() {
             self.state.send_replace(State::Starting);
             let began = Instant::now();
             let Some(reason) = self.run_once().await else { break };
-            if reason != reported {
+            if self.last_failure.lock().replace(reason.clone()).as_ref() != Some(&reason) {
                 tracing::warn!("MCP server {}: {reason}", self.name);
             }
-            self.state.send_replace(State::Failed(reason.clone()));
-            reported = reason;
+            self.state.send_replace(State::Failed(reason));
             if began.elapsed() > STABLE {
                 delays = back_off.build();
             }
@@ -235,6 +240,7 @@ impl Server {
                     text::count(self.listing().tools.len(), "tool")
                 );
                 self.warnings().iter().for_each(|warning| tracing::warn!("MCP server {}: {warning}", self.name));
+                *self.last_failure.lock() = None;
                 self.state.send_replace(State::Ready(peer.clone()));
             }
             self.client.lists_changed.notified().await;
