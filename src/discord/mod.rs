@@ -15,7 +15,7 @@ mod pace;
 mod question;
 mod read_channel;
 mod rest;
-mod screen;
+pub mod screen;
 mod wording;
 
 use std::sync::Arc;

@@ -126,6 +126,6 @@ async fn past_the_limits_on_waiting_questions_comes_a_refusal_and_no_flood_of_th
     -# For the next minute I will not repeat this.
     ");
     world.mention_in(GENERAL, BOB, "second");
-    assert_snapshot!(shown(&world.reply_with(world.mention_in(GENERAL, OWNER, "third"), "waiting").await), @"2 questions are waiting already. Ask again in a few minutes.");
+    assert_snapshot!(shown(&world.reply_with(world.mention_in(GENERAL, OWNER, "third"), "queue").await), @"The queue is at its limit of 2. Ask again in a few minutes.");
     assert_eq!(world.discord().posts(GENERAL).count(), 5);
 }

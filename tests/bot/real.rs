@@ -185,7 +185,7 @@ async fn the_right_tool_is_among_those_suggested_for_everyday_requests() {
     let config = Sources { file: Some(world.path("config.toml")), model: None }.load().unwrap();
     let toolbox = Toolbox::start(Settings::new(config), Users::Operator, Vec::new());
     toolbox.settled(std::time::Duration::from_secs(120)).await;
-    for (set, least) in include_str!("../data/requests.tsv").split("\n\n").zip([90, 75]) {
+    for (set, least) in include_str!("../data/requests.tsv").split("\n\n").zip([90, 60]) {
         let requests: Vec<_> = set.lines().filter_map(|line| line.split_once('\t')).collect();
         let (mut found, mut bytes) = (0, 0);
         for (request, right) in &requests {

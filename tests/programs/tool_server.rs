@@ -177,7 +177,7 @@ fn handle(message: &Value) {
     }
 }
 
-fn main() {
+pub fn main() {
     for line in std::io::stdin().lock().lines().map_while(Result::ok).filter(|_| !FROZEN.load(Ordering::SeqCst)) {
         std::thread::spawn(move || handle(&serde_json::from_str(&line).unwrap()));
     }

@@ -42,8 +42,7 @@ impl World {
             http::proxy(Arc::new(move |request| Box::pin(rest::serve(for_rest.clone(), request)))).await;
         let ((model, model_url), at) = (Model::start().await, |name| home.path().join(name).display().to_string());
         std::fs::write(at("ca.pem"), certificate).unwrap();
-        let tool_server = std::path::Path::new(BINARY).with_file_name("examples/tool_server");
-        assert!(tool_server.exists(), "build the test programs first: cargo build --examples");
+        let tool_server = crate::tool_server_program();
         let config = json!({
             "data_dir": "data", "time_zone": "UTC", "ollama": {"hosts": [model_url]},
             "mcp": {"servers": {"t": {"command": tool_server, "args": [at("calls.jsonl")]}}},

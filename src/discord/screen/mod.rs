@@ -6,6 +6,6 @@ mod split;
 mod view;
 
 pub use self::markdown::{code, fenced, for_discord, name};
-pub use self::page::{LONGEST, Page, Press, Style};
+pub use self::page::{Button, LONGEST, Page, Press, Style};
 pub use self::split::split;
 pub use self::view::{Milestone, Restraint, is_worth_a_message, trace_line, view};

@@ -116,7 +116,7 @@ pub enum Effort {
 /// The best tools for `query` that the asker may use.
 pub fn suggest(toolbox: &Toolbox, query: &str, turn: &Turn, effort: Effort) -> Option<String> {
     let (most, closeness, detail) = match effort {
-        Effort::Glance => (5, 0.55, 60),
+        Effort::Glance => (5, 0.5, 60),
         Effort::Search => (8, 0.0, 400),
     };
     let catalog = toolbox.catalog();

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, CancelledNotificationParam, ClientRequest, GetPromptRequest,
+    CallToolRequest, CallToolRequestParams, CancelledNotificationParam, ClientRequest, CustomRequest, GetPromptRequest,
     GetPromptRequestParams, InputRequest, InputResponses, ReadResourceRequest, ReadResourceRequestParams, RequestId,
     ServerResult,
 };
 use rmcp::service::PeerRequestOptions;
 use rmcp::{Peer, RoleClient, ServiceError};
+use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
@@ -29,7 +30,11 @@ impl Server {
             (params.input_responses, params.request_state) = (responses, state);
             CallToolRequest::new(params).into()
         };
-        match self.request(request, caller).await {
+        let mut outcome = self.request(request, caller).await;
+        if wants_task(&outcome) {
+            outcome = self.call_as_task(tool, &arguments, caller).await;
+        }
+        match outcome {
             Ok(ServerResult::CallToolResult(result)) => {
                 let material = Collector::of(result.content).with_structure(result.structured_content).finish();
                 if result.is_error == Some(true) { Ran::Failed(material) } else { Ran::Done(material) }
@@ -39,6 +44,20 @@ impl Server {
             }
             Ok(_) => Ran::Unknown("its reply could not be read".into()),
             Err(ran) => ran,
+        }
+    }
+
+    /// In the 2025-11-25 protocol, a tool may insist on being started first and asked for its result afterwards.
+    async fn call_as_task(&self, tool: &str, arguments: &Arguments, caller: &dyn Caller) -> Result<ServerResult, Ran> {
+        let custom = |method, params: Value| {
+            move |_, _| ClientRequest::CustomRequest(CustomRequest::new(method, Some(params.clone())))
+        };
+        let started = self
+            .request(custom("tools/call", json!({"name": tool, "arguments": arguments, "task": {}})), caller)
+            .await?;
+        match &json!(started)["task"]["taskId"] {
+            Value::Null => Ok(started),
+            task => self.request(custom("tasks/result", json!({"taskId": task})), caller).await,
         }
     }
 
@@ -112,7 +131,7 @@ impl Server {
                 let InputRequest::Elicitation(question) = input else {
                     return Err(Ran::failed("The tool asked for sampling or roots, which are not offered."));
                 };
-                responses.insert(key, serde_json::json!(elicitation::ask(&self.name, question.params, caller).await));
+                responses.insert(key, json!(elicitation::ask(&self.name, question.params, caller).await));
             }
             if responses.is_empty() {
                 sleep(Duration::from_millis(250)).await;
@@ -183,6 +202,18 @@ impl Server {
             _ => Ran::Unknown(self.explain(error)),
         }
     }
+}
+
+/// rmcp drops the mark that such a tool has in its listing, so this goes by the SDK's refusal.
+fn wants_task(outcome: &Result<ServerResult, Ran>) -> bool {
+    let said = match outcome {
+        Ok(ServerResult::CallToolResult(result)) if result.is_error == Some(true) => {
+            result.content.first().and_then(|block| block.as_text()).map(|block| &block.text)
+        }
+        Err(Ran::Failed(refusal)) => Some(&refusal.text),
+        _ => None,
+    };
+    said.is_some_and(|said| said.starts_with("MCP error -32601: Tool ") && said.contains("requires task augmentation"))
 }
 
 /// A request in flight. If it is dropped unanswered, the server is told.
