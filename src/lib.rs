@@ -32,6 +32,7 @@ pub mod access;
 /// A turn, as plain data.
 pub mod conversation;
 
+mod isolated;
 mod keyed_lock;
 pub mod text;
 

@@ -37,7 +37,8 @@ fn is_repeat<'a>(call: &Call, earlier: impl DoubleEndedIterator<Item = &'a Call>
         } else if !other.read_only && matches!(other.state, CallState::Unknown(_)) {
             return true;
         } else if !changed_since {
-            times += if other.read_only || other.outcome().is_some_and(|outcome| outcome.failed) { 1 } else { 2 };
+            let came_to_nothing = other.state.has_lapsed() || other.outcome().is_some_and(|outcome| outcome.failed);
+            times += if other.read_only || came_to_nothing { 1 } else { 2 };
         }
     }
     times >= 2

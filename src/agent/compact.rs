@@ -143,7 +143,7 @@ impl Agent {
         let writing = async {
             // Reading cannot be interrupted, so what is not cached is read a little at a time.
             while yields
-                && frame.profile.local
+                && frame.profile.worth_warming
                 && self.read_ahead(&lease, &prompt, lease.reading_speed() as usize).await?
             {}
             lease.chat(&prompt, Some(longest), limits.silent_model.0, &mut |_| {}).await

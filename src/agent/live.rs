@@ -1,5 +1,6 @@
 //! A turn that is being answered. The loop changes it, and front ends watch it.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -15,6 +16,7 @@ pub struct Live {
     store: Store,
     /// One form is shown at a time.
     asking: tokio::sync::Mutex<()>,
+    asked: AtomicBool,
     form_reply: Mutex<Option<oneshot::Sender<FormReply>>>,
 }
 
@@ -26,6 +28,7 @@ impl Live {
             state: watch::Sender::new(turn),
             store,
             asking: Default::default(),
+            asked: AtomicBool::new(false),
             form_reply: Mutex::default(),
         }
     }
@@ -81,8 +84,14 @@ impl Live {
             form.number = turn.next_number();
             turn.activity = Activity::Asking(form);
         });
+        self.asked.store(true, Ordering::Relaxed);
         let _shown = Shown(self);
         replied.await.unwrap_or(FormReply::Cancel)
+    }
+
+    /// Whether a form has been shown since the last time that this was asked.
+    pub(super) fn has_asked(&self) -> bool {
+        self.asked.swap(false, Ordering::Relaxed)
     }
 
     pub fn form(&self, number: u32) -> Option<Form> {

@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
+use tokio::time::sleep;
 
 pub use self::fit::Past;
 pub use self::frame::{Frame, tokens_of};
@@ -31,6 +32,8 @@ use crate::tools::Toolbox;
 /// A quick tool is not worth giving up the model for, since whoever came next would wipe its cache.
 const KEEP_PLACE_FOR: Duration = Duration::from_millis(150);
 const KEEP_PLACE_STEPS: usize = 3;
+/// Nor is that cache wiped for a summary or a warm-up, unless the tool takes longer than this.
+const KEEP_CACHE_FOR: Duration = Duration::from_secs(20);
 
 pub struct Agent {
     pub settings: Settings,
@@ -52,7 +55,8 @@ pub struct Agent {
 #[derive(Debug, PartialEq)]
 pub enum Progress {
     Ended(Ending),
-    NeedsApproval,
+    /// It waits for a person, or has done so, and later turns may have gone ahead.
+    Paused,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -84,6 +88,13 @@ struct Carried {
 
 struct Working<'a>(&'a watch::Sender<usize>);
 
+impl<'a> Working<'a> {
+    fn on(count: &'a watch::Sender<usize>) -> Self {
+        count.send_modify(|count| *count += 1);
+        Self(count)
+    }
+}
+
 impl Drop for Working<'_> {
     fn drop(&mut self) {
         self.0.send_modify(|count| *count -= 1);
@@ -93,21 +104,24 @@ impl Drop for Working<'_> {
 impl Agent {
     /// Carries a turn on from whatever its record says, which is also all there is to recovery.
     pub async fn advance(&self, live: &Live) -> Result<Progress, Failure> {
-        self.working.send_modify(|count| *count += 1);
-        let _working = Working(&self.working);
-        let mut carried = Carried::default();
+        let (mut working, mut carried) = (Some(Working::on(&self.working)), Carried::default());
         loop {
             if live.turn().calls().any(Call::is_open) {
-                let mut calls = std::pin::pin!(self.run_calls(live));
-                if let Ok(quick) = tokio::time::timeout(KEEP_PLACE_FOR, &mut calls).await {
-                    quick?;
-                } else {
+                let make_way = async {
+                    sleep(KEEP_PLACE_FOR).await;
                     carried.lease = None;
-                    calls.await?;
+                    sleep(KEEP_CACHE_FOR).await;
+                    working = None;
+                    std::future::pending().await
+                };
+                tokio::select! {
+                    ran = self.run_calls(live) => ran?,
+                    () = make_way => {}
                 }
+                working.get_or_insert_with(|| Working::on(&self.working));
             }
-            if live.turn().waiting_call().is_some() {
-                return Ok(Progress::NeedsApproval);
+            if live.has_asked() || live.turn().waiting_call().is_some() {
+                return Ok(Progress::Paused);
             }
             if let Some(ending) = self.step(live, &mut carried).await? {
                 return Ok(Progress::Ended(ending));

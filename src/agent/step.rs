@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use serde_json::json;
+
 use super::fit::{Choice, Fit, Past};
 use super::render::{self, Detail};
 use super::repair::{self, Read};
@@ -10,11 +12,12 @@ use super::{Agent, Carried, Failure, Frame, Live, calls};
 use crate::config::secrets;
 use crate::conversation::{Activity, Ending, Step, Turn};
 use crate::model::{Error, Lease, Pool, Priority, Prompt, Reply, Ticket, Usage, Wait};
+use crate::text;
 use crate::tools::builtin;
 
 /// Steps that a model gets to obey `ANSWER_NOW`.
 const LAST_CHANCES: usize = 3;
-const ANSWER_NOW: &str = "Call no more tools. Answer now, in words, from what you have.";
+const ANSWER_NOW: &str = "Call no more tools. Answer now, in words, from the results above. The message to answer was:";
 const TRY_AGAIN: &str = "Your reply was empty or unreadable. Call a tool by its exact name, or answer in words.";
 const NO_ANSWER: &str = "The model kept calling tools and gave no answer. Retry, or ask in smaller steps.";
 
@@ -41,7 +44,10 @@ impl Agent {
         }
         let (mut tries, mut garbled, mut failing_since) = (0, 0, None);
         let (frame, read, reply) = loop {
-            let nudge = refused.map(|_| ANSWER_NOW).or((garbled > 1).then_some(TRY_AGAIN));
+            // A small model answers whatever it read last, so the question comes again.
+            let answer_now =
+                refused.map(|_| format!("{ANSWER_NOW} {}", json!(text::line(&live.turn().question.text, 400))));
+            let nudge = answer_now.as_deref().or((garbled > 1).then_some(TRY_AGAIN));
             let error = match self.try_step(live, carried, nudge).await {
                 Ok(success) => break success,
                 Err(Miss::Other(Failure::Model(Error::Replaced))) => continue,
@@ -104,7 +110,7 @@ impl Agent {
 
         let mut read = repair::read(&reply, &is_tool);
         secrets::redact_in_place(&mut read.text);
-        if read.text.is_empty() && read.calls.is_empty() {
+        if read.text.chars().all(|c| c.is_whitespace() || text::is_hidden(c)) && read.calls.is_empty() {
             return Err(Miss::Reply(Error::Passing("the reply was empty".into())));
         }
         show(live, read.text.clone());
@@ -206,7 +212,7 @@ impl Agent {
             let (whole, number, bytes) = {
                 let turn = live.turn();
                 let mut tail = render::messages(frame, &turn, Detail::Current);
-                tail.extend(nudge.map(render::notice));
+                tail.extend(nudge.map(|nudge| render::notice(&frame.defuser.text(nudge))));
                 match past.fit(frame, &pool.estimator(), frame.budget(), tail, Some(&turn), shown_from) {
                     Fit::Ready(choice) => return Ok(choice),
                     Fit::Cut(number, bytes) => {

@@ -142,7 +142,7 @@ impl Agent {
 
     /// False if there is nothing to do.
     async fn warm_a_little(&self, pool: &Arc<Pool>) -> Result<bool, Failure> {
-        let Some(profile) = pool.known_profile().filter(|profile| profile.local && pool.capacity() > 0) else {
+        let Some(profile) = pool.known_profile().filter(|profile| profile.worth_warming && pool.capacity() > 0) else {
             return Ok(false);
         };
         let frame = self.frame(profile);

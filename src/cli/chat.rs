@@ -40,12 +40,13 @@ async fn converse(turns: &Arc<Turns>) -> Result<()> {
         say(HELP)?;
     }
     loop {
+        let _kept = input::KeptTerminal::new();
         let read;
         let prompt = if input::has_person() { "\n> " } else { "" };
         (read, editor) = tokio::task::spawn_blocking(move || (editor.readline(prompt), editor)).await?;
         let line = match read {
             Ok(line) => line,
-            Err(ReadlineError::Interrupted) => continue,
+            Err(ReadlineError::Interrupted) => "/help".into(),
             Err(ReadlineError::Eof) => return Ok(()),
             Err(error) => return Err(error.into()),
         };

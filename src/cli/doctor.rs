@@ -245,11 +245,16 @@ impl Doctor {
                     break;
                 }
                 _ if called => self.found(Status::Ok, name, turn.timing),
-                _ => self.found(
-                    Status::Failed,
-                    name,
-                    format!("the model did not use the tool that it was told to; try {DEFAULT_MODEL} or a larger one"),
-                ),
+                _ => {
+                    self.found(
+                        Status::Failed,
+                        name,
+                        format!(
+                            "the model did not use the tool that it was told to; try {DEFAULT_MODEL} or a larger one"
+                        ),
+                    );
+                    break;
+                }
             }
         }
         for host in pool.status().iter().filter(|host| host.findings != Default::default()) {

@@ -175,7 +175,8 @@ async fn servers_file(options: &Options) -> Result<Option<PathBuf>> {
         let line: Vec<_> = server.command.iter().chain(&server.args).chain(&server.url).map(String::as_str).collect();
         say(format!("  {name}: {}", config::secrets::redact(&line.join(" "))))?;
     }
-    let wanted = options.yes || input::confirm("Start them, and give the bot their tools?", true).await?;
+    let wanted = options.yes
+        || input::confirm("Start them, and give the bot their tools?", true).await?.context("interrupted")?;
     Ok(wanted.then(|| std::path::absolute(file)).transpose()?)
 }
 
@@ -213,7 +214,8 @@ async fn servers_section(servers: &Path, own_file: &Path, options: &Options) -> 
         }
         say(format!("\nThese tools of {} ask first, but seem only to read: {}", server.name, titles.join(", ")))?;
         let question = "Let every member use them unasked, with this server's access?";
-        let allowed = options.allow || (!options.yes && input::confirm(question, false).await?);
+        let allowed =
+            options.allow || (!options.yes && input::confirm(question, false).await?.context("interrupted")?);
         let rules = [("allow".into(), titles.into())].into_iter().collect();
         let section = toml::to_string(&nested(&["mcp", "servers", &server.name], rules))?;
         let mark = if allowed { "" } else { "# " };

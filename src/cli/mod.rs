@@ -23,8 +23,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 
 use crate::config::{ConfigError, ModelName, Sources, secrets};
+use crate::isolated;
 use crate::store;
-use crate::turns::attachments;
 
 /// `EX_CONFIG`: a restart would not help.
 const BAD_CONFIGURATION: u8 = 78;
@@ -60,6 +60,8 @@ enum Command {
     Chat,
     /// Ask one question; what is piped in goes with it
     Ask {
+        /// The question
+        #[arg(allow_negative_numbers = true)]
         text: Vec<String>,
         /// Print the answer, the calls and the timings as JSON
         #[arg(long)]
@@ -76,13 +78,19 @@ enum Command {
         json: bool,
     },
     /// Log in to an MCP server that uses OAuth
-    Login { server: String },
+    Login {
+        /// Its name in the configuration
+        server: String,
+    },
     /// Copy the database to a new file, also while the bot runs
-    Backup { file: PathBuf },
+    Backup {
+        /// It must not exist yet
+        file: PathBuf,
+    },
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
-    #[command(name = attachments::PDF_COMMAND, hide = true)]
-    ExtractPdf,
+    #[command(name = isolated::COMMAND, hide = true)]
+    Isolated { job: isolated::Job },
 }
 
 impl Arguments {
@@ -129,7 +137,7 @@ impl Arguments {
                 clap_complete::generate(shell, &mut Self::command(), env!("CARGO_PKG_NAME"), &mut script);
                 std::io::stdout().write_all(&script)?;
             }
-            Command::ExtractPdf => attachments::extract_pdf()?,
+            Command::Isolated { job } => return Ok(u8::from(!job.do_here()?).into()),
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -141,6 +149,7 @@ async fn backup(database: &Path, file: &Path) -> Result<()> {
         "there is no database at {}; name the bot's configuration with --config",
         database.display()
     );
+    anyhow::ensure!(!file.exists(), "{} exists already, and a backup replaces nothing", file.display());
     store::backup(database, file).await.with_context(|| format!("no backup was written to {}", file.display()))?;
     Ok(writeln!(std::io::stdout(), "Copied {} to {}.", database.display(), file.display())?)
 }

@@ -11,7 +11,7 @@ use indicatif::ProgressBar;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::input;
-use crate::agent::{Agent, Live};
+use crate::agent::Agent;
 use crate::config::{Config, Period, Settings};
 use crate::conversation::{
     Activity, Arguments, Call, CallState, Ending, Form, FormReply, Id, Origin, Person, Place, Question, Turn,
@@ -19,7 +19,7 @@ use crate::conversation::{
 use crate::store::Store;
 use crate::text;
 use crate::tools::Users;
-use crate::turns::Turns;
+use crate::turns::{Running, Turns};
 
 pub const CONVERSATION: Id = Id(1);
 
@@ -66,7 +66,7 @@ pub async fn answer(turns: &Arc<Turns>, question: Question, streams: bool) -> Re
             (turn.waiting_call().cloned(), turn.activity.clone())
         };
         match (waiting, activity) {
-            (Some(call), _) => approve(live, &call, &mut screen).await?,
+            (Some(call), _) => approve(&running, &call, &mut screen).await?,
             (_, Activity::Asking(form)) => drop(live.answer_form(form.number, fill_in(&form, &mut screen).await?)),
             _ => {}
         }
@@ -173,7 +173,7 @@ fn trace_line(call: &Call) -> String {
     format!("{mark} {}", parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" · "))
 }
 
-async fn approve(live: &Live, call: &Call, screen: &mut Screen) -> Result<()> {
+async fn approve(running: &Running, call: &Call, screen: &mut Screen) -> Result<()> {
     let server = call.server.as_deref().unwrap_or_default();
     let state = if input::has_person() {
         screen.clear()?;
@@ -183,16 +183,19 @@ async fn approve(live: &Live, call: &Call, screen: &mut Screen) -> Result<()> {
             inert(&format!("{server} · {} asks first:", call.title)),
             text::plain_json(&call.arguments)
         )?;
-        if input::confirm("Run it?", false).await? {
-            CallState::Approved
-        } else {
-            CallState::Denied("the user said no".into())
+        match input::confirm("Run it?", false).await? {
+            Some(true) => CallState::Approved,
+            Some(false) => CallState::refused_by("the user"),
+            None => {
+                running.stop();
+                return Ok(());
+            }
         }
     } else {
         let advice = format!("add `allow = [\"{}\"]` under [mcp.servers.{server}]", call.title);
         CallState::Denied(format!("it asks first, and there is no terminal to ask in; to let it run, {advice}"))
     };
-    live.decide(call.number, state);
+    running.live.decide(call.number, state);
     Ok(())
 }
 
@@ -222,5 +225,5 @@ async fn fill_in(form: &Form, screen: &mut Screen) -> Result<FormReply> {
     }
     let agreed =
         input::confirm(if values.is_empty() { "Agree?" } else { "Send these answers?" }, !values.is_empty()).await?;
-    Ok(if agreed { FormReply::Accept(values) } else { FormReply::Decline })
+    Ok(agreed.map_or(FormReply::Cancel, |agreed| if agreed { FormReply::Accept(values) } else { FormReply::Decline }))
 }

@@ -77,7 +77,8 @@ struct EntryOAuth {
 
 /// The servers come back as written: variables are not yet filled in.
 pub fn parse(text: &str, folder: &Path) -> Result<Config, String> {
-    let file: HostFile = json5::from_str(text).map_err(|error| error.to_string())?;
+    let file: HostFile =
+        json5::from_str(text).map_err(|error| format!("it is not the JSON of an mcpServers file: {error}"))?;
     if file.mcp_servers.is_none() && file.llm.is_none() {
         return Err("it has no `mcpServers` or `servers`".into());
     }

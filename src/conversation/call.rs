@@ -62,6 +62,19 @@ pub struct Outcome {
     pub took: Duration,
 }
 
+impl CallState {
+    const REFUSED: &str = " said no";
+
+    pub fn refused_by(person: &str) -> Self {
+        Self::Denied(format!("{person}{}", Self::REFUSED))
+    }
+
+    /// Whether it was denied by chance, such as a stop or a time-out, and not by a person's decision.
+    pub fn has_lapsed(&self) -> bool {
+        matches!(self, Self::Denied(reason) if !reason.ends_with(Self::REFUSED))
+    }
+}
+
 impl Call {
     pub fn is_open(&self) -> bool {
         !matches!(self.state, CallState::Done(_) | CallState::Denied(_) | CallState::Unknown(_))
@@ -79,6 +92,7 @@ impl Call {
     pub fn status(&self) -> (char, String) {
         match &self.state {
             CallState::Proposed | CallState::Approved => ('…', String::new()),
+            CallState::Waiting { approver: Approver::Asker, .. } => ('⏸', "waiting for the asker".into()),
             CallState::Waiting { .. } => ('⏸', "waiting for approval".into()),
             CallState::Started { progress } => ('…', progress.clone().unwrap_or_default()),
             CallState::Done(outcome) if outcome.failed => ('✗', crate::text::line(outcome.result.shown(), 80)),

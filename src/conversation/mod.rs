@@ -193,6 +193,10 @@ impl Turn {
         self.calls().find(|call| matches!(call.state, CallState::Waiting { .. }))
     }
 
+    pub fn waits_for_person(&self) -> bool {
+        self.waiting_call().is_some() || matches!(self.activity, Activity::Asking(_))
+    }
+
     /// Enclosures and results, oldest first.
     pub fn materials(&self) -> impl Iterator<Item = &Material> {
         let enclosed = self.question.enclosures.iter().filter_map(|enclosure| enclosure.content.as_ref().ok());

@@ -84,9 +84,7 @@ impl Bot {
             return Err(wording::ALREADY_DECIDED.into());
         };
         let (action, state, definition) = match (press, approver) {
-            (Press::Deny(..), _) => {
-                (Action::Deny { asker }, CallState::Denied(format!("{} said no", visit.person.username)), None)
-            }
+            (Press::Deny(..), _) => (Action::Deny { asker }, CallState::refused_by(&visit.person.username), None),
             (Press::AlwaysAllow(..), Approver::Admin { grantable }) => {
                 (Action::Administer, CallState::Approved, grantable)
             }

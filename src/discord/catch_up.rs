@@ -8,6 +8,7 @@ use futures::StreamExt;
 use parking_lot::Mutex;
 use serenity::all::{Guild, Message, Permissions};
 use serenity::http::Route;
+use tokio::sync::Semaphore;
 
 use super::rest::{Call, Trouble};
 use super::{Bot, id, snowflake};
@@ -129,7 +130,7 @@ impl Bot {
             let _in_order = self.intake.lock(channel).await;
             for mut message in messages {
                 (after, message.guild_id) = (id(message.id), guild.map(snowflake));
-                if let Err(error) = self.take_in(message).await {
+                if let Err(error) = self.take_in(&message, true).await {
                     tracing::warn!(channel = channel.0, "catching up is held up: {error:#}");
                     return Some(channel);
                 }
@@ -139,6 +140,37 @@ impl Bot {
                 return None;
             }
         }
+    }
+
+    /// Takes a message in once its author has room and Discord answers. False if too many are put off already.
+    pub(super) fn come_back_to(self: &Arc<Self>, message: &Message) -> bool {
+        static PUT_OFF: Semaphore = Semaphore::const_new(1000);
+        let Ok(counted) = PUT_OFF.try_acquire() else { return false };
+        let (bot, author) = (self.clone(), id(message.author.id));
+        let (guild_id, channel_id, message_id) = (message.guild_id, message.channel_id, message.id);
+        self.spawn(async move {
+            let (_counted, in_hand) = (counted, bot.marks.take_in_hand(guild_id.map(id), id(message_id)));
+            let _in_order = bot.put_off.lock(author).await;
+            let take_in = async || {
+                while bot.turns.has_room_for(author).is_err() {
+                    tokio::time::sleep(Duration::from_millis(200)).await;
+                }
+                // It may have been edited or deleted meanwhile.
+                let mut message: Message =
+                    match bot.link.rest.insist(Call::get(Route::ChannelMessage { channel_id, message_id })).await {
+                        Err(error) if error.trouble != Trouble::Passing => return Ok(()),
+                        fetched => fetched?,
+                    };
+                message.guild_id = guild_id;
+                let _in_order = bot.intake.lock(id(channel_id)).await;
+                bot.take_in(&message, false).await
+            };
+            while take_in().await.is_err() {
+                tokio::time::sleep(Duration::from_secs(30)).await;
+            }
+            in_hand.done();
+        });
+        true
     }
 
     pub(super) async fn keep_marks(self: Arc<Self>) {

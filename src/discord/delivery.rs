@@ -52,6 +52,8 @@ struct Delivery<'a> {
     /// Whether a post may bring back an earlier message by its nonce.
     may_have_posted: bool,
     refusals: u32,
+    /// Of the store, at the start.
+    revision: u64,
 }
 
 impl Bot {
@@ -85,6 +87,7 @@ impl<'a> Delivery<'a> {
             restraint: Restraint::None,
             may_have_posted: running.recovered,
             refusals: 0,
+            revision: bot.store().revision(),
         }
     }
 
@@ -111,6 +114,10 @@ impl<'a> Delivery<'a> {
                 (reached, retries) = (milestone, delays.without_max_times().build());
                 continue;
             };
+            if error.trouble == Trouble::BadToken {
+                // It stays pending, for the start with a new token.
+                return Ok(());
+            }
             if !self.adapt(&error).await? {
                 break;
             }
@@ -183,7 +190,7 @@ impl<'a> Delivery<'a> {
         let wanted = pages.len();
         for (part, page) in pages.into_iter().enumerate() {
             if part == self.shown.len() {
-                if self.running.is_erased() {
+                if self.is_erased().await {
                     return Ok(());
                 }
                 self.post(part, &page).await?;
@@ -209,6 +216,13 @@ impl<'a> Delivery<'a> {
         Ok(())
     }
 
+    /// A turn that has ended is no longer told, so the store is asked if anything has changed there.
+    async fn is_erased(&self) -> bool {
+        let (store, source) = (self.bot.store(), self.turn.borrow().source);
+        self.running.is_erased()
+            || (store.revision() != self.revision && matches!(store.turn_asked_by(source).await, Ok(None)))
+    }
+
     fn route(&self, part: usize, message: Id) -> Route<'_> {
         let (application_id, message_id) = (snowflake(self.bot.link.application().id), snowflake(message));
         match &self.token {
@@ -222,7 +236,10 @@ impl<'a> Delivery<'a> {
         let (rest, application_id) = (&self.bot.link.rest, snowflake(self.bot.link.application().id));
         let (route, body) = match &self.token {
             // That one is there already, and says that the bot is thinking.
-            Some(_) if part == 0 => return Ok(self.shown.push(Shown { id: Id::default(), page: None })),
+            Some(_) if part == 0 => {
+                self.shown.push(Shown { id: Id::default(), page: None });
+                return Ok(());
+            }
             Some(token) => (Route::WebhookFollowupMessages { application_id, token }, page.as_private()),
             None => {
                 let body = page.as_new(&format!("{}{part}", self.nonce), self.reply_to.filter(|_| part == 0));
@@ -263,7 +280,7 @@ impl<'a> Delivery<'a> {
             Trouble::Passing => {}
             Trouble::ChannelGone => return self.bot.on_channel_gone(self.channel).await.map(|()| false),
             Trouble::MessageGone => return self.bot.turns.erase(Erase::Turn(turn)).await.map(|_| false),
-            _ if self.refusals > FORBIDDEN_TRIES || matches!(error.trouble, Trouble::NotFound | Trouble::BadToken) => {
+            _ if self.refusals > FORBIDDEN_TRIES || error.trouble == Trouble::NotFound => {
                 tracing::error!(turn = turn.0, channel = self.channel.0, "an answer cannot be shown: {error}");
                 self.running.stop();
                 return Ok(false);

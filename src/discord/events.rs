@@ -25,7 +25,7 @@ impl Bot {
     async fn handle(self: &Arc<Self>, event: Event) -> anyhow::Result<()> {
         let me = self.link.application().me;
         match event {
-            Event::MessageCreate(event) => Box::pin(self.on_message(event.message)).await?,
+            Event::MessageCreate(event) => Box::pin(self.on_message(event.message)).await,
             Event::MessageUpdate(event) => Box::pin(self.on_edit(event)).await?,
             Event::MessageDelete(event) => self.on_deletion(id(event.channel_id), &[event.message_id]).await?,
             Event::MessageDeleteBulk(event) => self.on_deletion(id(event.channel_id), &event.ids).await?,

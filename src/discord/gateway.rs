@@ -93,11 +93,8 @@ async fn until_stuck(link: &Link, presence: &Presence, shards: u32) -> anyhow::R
         link.refresh().await.ok();
         match advice(link).await {
             Err(error) if error.is::<ConfigError>() => return Err(error),
-            Ok(now) if now.shards > shards || now.session_start_limit.remaining < LOGINS_IN_RESERVE => {
-                if !presence.is_connected().await {
-                    return Ok(());
-                }
-            }
+            Ok(now) if now.shards <= shards && now.session_start_limit.remaining >= LOGINS_IN_RESERVE => {}
+            Ok(_) if !presence.is_connected().await => return Ok(()),
             _ => {}
         }
     }

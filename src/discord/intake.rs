@@ -1,6 +1,6 @@
 //! Messages: which are for the bot, and what becomes of them when they are posted, edited and deleted.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -33,14 +33,21 @@ enum Addressed {
     ByPlace,
 }
 
+/// A person, and the refusal and the place that it is about. Without those, any line in place of an answer.
+type Topic = (Id, Option<(Id, Refusal)>);
+
 /// What people have been told lately, so that the bot does not go on about it.
 #[derive(Default)]
-pub(super) struct Told(Mutex<HashMap<(Id, Option<(Id, Refusal)>), (u32, Instant)>>);
+pub(super) struct Told {
+    topics: Mutex<HashMap<Topic, (u32, Instant)>>,
+    /// The latest bare mentions, which an edit may yet make into questions.
+    greeted: Mutex<VecDeque<Id>>,
+}
 
 impl Told {
     /// How often, this time included, until `lasting` has passed.
     fn count(&self, person: Id, refusal: Option<(Id, Refusal)>, lasting: Duration) -> u32 {
-        let (mut told, now) = (self.0.lock(), Instant::now());
+        let (mut told, now) = (self.topics.lock(), Instant::now());
         if told.len() == told.capacity() {
             let is_huge = told.len() > 10_000;
             told.retain(|_, (_, until)| *until > now && !is_huge);
@@ -70,14 +77,16 @@ fn addressed(message: &Message, me: Id, own_role: Option<Id>, listens: bool) -> 
 }
 
 impl Bot {
-    pub(super) async fn on_message(self: &Arc<Self>, message: Message) -> Result<()> {
+    pub(super) async fn on_message(self: &Arc<Self>, message: Message) {
         let in_hand = self.marks.take_in_hand(message.guild_id.map(id), id(message.id));
         if !message.author.bot {
             let _in_order = self.intake.lock(id(message.channel_id)).await;
-            self.take_in(message).await?;
+            if let Err(error) = self.take_in(&message, false).await {
+                tracing::warn!("a message is held up: {error:#}");
+                self.come_back_to(&message);
+            }
         }
         in_hand.done();
-        Ok(())
     }
 
     async fn addressing(&self, message: &Message) -> Result<(Place, Addressed)> {
@@ -99,13 +108,13 @@ impl Bot {
     }
 
     /// The one way in, for live messages and for those caught up on.
-    pub(super) async fn take_in(self: &Arc<Self>, message: Message) -> Result<()> {
-        let (source, (place, addressed)) = (id(message.id), self.addressing(&message).await?);
+    pub(super) async fn take_in(self: &Arc<Self>, message: &Message, was_missed: bool) -> Result<()> {
+        let (source, (place, addressed)) = (id(message.id), self.addressing(message).await?);
         self.turns.agent.typed(place.channel, id(message.author.id), addressed != Addressed::Not);
         if addressed == Addressed::Not || self.store().has_seen(source).await.unwrap_or(false) {
             return Ok(());
         }
-        let Some(asker) = self.author(&message).await? else { return Ok(()) };
+        let Some(asker) = self.author(message).await? else { return Ok(()) };
         if let Err(refusal) = self.link.may_ask(&asker, &place) {
             let about = if refusal == Refusal::Channel { place.channel } else { place.scope() };
             let is_news = || self.told.count(asker.id, Some((about, refusal)), Duration::from_secs(24 * 3600)) == 1;
@@ -113,7 +122,11 @@ impl Bot {
             self.turn_down(place.channel, source, line);
             return Ok(());
         }
-        let line = match self.ask(&message, place, asker, addressed).await {
+        // Hours of questions arrive at once then, which is not the asker's doing.
+        if was_missed && self.turns.has_room_for(asker.id).is_err() && self.come_back_to(message) {
+            return Ok(());
+        }
+        let line = match self.ask(message, place, asker, addressed).await {
             Ok(None) | Err(NotAsked::Seen) => return Ok(()),
             Ok(Some(line)) => line,
             Err(refusal) => refusal.to_string(),
@@ -141,6 +154,9 @@ impl Bot {
             let is_hidden =
                 message.content.is_empty() && message.guild_id.is_some() && !self.link.application().reads_content;
             let line = if is_hidden { wording::CANNOT_READ.into() } else { self.hello(&asker, &place) };
+            let mut greeted = self.told.greeted.lock();
+            greeted.truncate(63);
+            greeted.push_front(id(message.id));
             return Ok((addressed == Addressed::InPerson).then_some(line));
         }
         let mut origin = Origin::Message;
@@ -202,10 +218,14 @@ impl Bot {
         event.apply_to_message(&mut message);
         let _in_order = self.intake.lock(id(message.channel_id)).await;
         let Some(turn) = self.store().turn_asked_by(id(message.id)).await? else {
-            // People forget the mention, and put it in afterwards.
+            // People forget the mention or the question, and put it in afterwards.
+            let greeted = self.told.greeted.lock().iter().position(|bare| *bare == id(message.id));
+            if greeted.and_then(|at| self.told.greeted.lock().remove(at)).is_some() {
+                self.store().undismiss(id(message.id)).await?;
+            }
             let is_fresh = jiff::Timestamp::now().as_second() - message.timestamp.unix_timestamp() < 600;
             return if is_fresh && self.addressing(&message).await?.1 == Addressed::InPerson {
-                self.take_in(message).await
+                self.take_in(&message, false).await
             } else {
                 Ok(())
             };
@@ -254,7 +274,8 @@ mod tests {
             post.author = bot();
             Some(post.into())
         }
-        let cases: [(fn(&mut Message), bool, Addressed); 10] = [
+        type Shape = fn(&mut Message);
+        let cases: [(Shape, bool, Addressed); 10] = [
             (|_| {}, false, Addressed::Not),
             (|_| {}, true, Addressed::ByPlace),
             (|message| message.guild_id = None, false, Addressed::InPerson),

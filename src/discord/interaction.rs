@@ -1,7 +1,6 @@
 //! Commands, buttons and forms come in here, are checked for access, and get their response within three seconds.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use serde::de::IgnoredAny;
@@ -24,7 +23,17 @@ pub struct Visit {
     pub token: String,
     pub person: Person,
     pub place: Place,
-    acknowledged: AtomicBool,
+    sent: OnceLock<Sent>,
+}
+
+/// The first response, which decides what a later one can be.
+#[derive(Clone, Copy, PartialEq)]
+enum Sent {
+    Message,
+    /// A private "thinking…".
+    Placeholder,
+    /// Nothing shows. The original message is the one whose button was pressed.
+    Nod,
 }
 
 pub enum Response {
@@ -94,7 +103,7 @@ impl Bot {
                 member.map_or(&[], |member| &member.roles),
             ),
             place: self.link.place(guild.map(id), id(channel)).await?,
-            acknowledged: AtomicBool::new(false),
+            sent: OnceLock::new(),
         };
         let is_typing = matches!(interaction, Interaction::Autocomplete(_));
         // Side by side, so that a slow deferral does not hold the work up.
@@ -102,7 +111,13 @@ impl Bot {
         let work = async { (self.respond_to(&interaction, &visit).await, drop(done)).0 };
         let deferral = async {
             let is_slow = tokio::time::timeout(PROMPT, is_done).await.is_err();
-            if is_slow && !is_typing { self.defer(&visit).await } else { Ok(()) }
+            match interaction {
+                Interaction::Command(_) if is_slow => self.defer(&visit).await,
+                Interaction::Component(_) | Interaction::Modal(_) if is_slow => {
+                    self.respond(&visit, Response::Silent).await
+                }
+                _ => Ok(()),
+            }
         };
         let (outcome, deferred) = tokio::join!(work, deferral);
         deferred?;
@@ -151,24 +166,15 @@ impl Bot {
 
     /// Shows the person alone that the bot is thinking, unless they have had a response already.
     pub(super) async fn defer(&self, visit: &Visit) -> Result<(), rest::Error> {
-        if visit.acknowledged.swap(true, Ordering::Relaxed) {
+        if visit.sent.set(Sent::Placeholder).is_err() {
             return Ok(());
         }
         self.call_back(visit, json!({"type": 5, "data": {"flags": 64}}), &Page::default()).await
     }
 
     pub(super) async fn respond(&self, visit: &Visit, response: Response) -> Result<(), rest::Error> {
-        if visit.acknowledged.swap(true, Ordering::Relaxed) {
-            let (Response::Private(page) | Response::Public(page) | Response::Replace(page)) = response else {
-                return Ok(());
-            };
-            let (route, body) = (self.original(visit), page.as_edit(false));
-            return self
-                .link
-                .rest
-                .insist::<IgnoredAny>(Call::new(LightMethod::Patch, route).body(&body).files(&page.files))
-                .await
-                .map(drop);
+        if visit.sent.set(if let Response::Silent = response { Sent::Nod } else { Sent::Message }).is_err() {
+            return self.respond_late(visit, response).await;
         }
         let choice = |(name, value): &(String, String)| json!({"name": crate::text::line(name, 100), "value": value});
         let (kind, data, page) = match response {
@@ -185,6 +191,31 @@ impl Bot {
             }
         };
         self.call_back(visit, json!({"type": kind, "data": data}), &page).await
+    }
+
+    async fn respond_late(&self, visit: &Visit, response: Response) -> Result<(), rest::Error> {
+        let send = async |method, route, body: Value, page: &Page| {
+            self.link.rest.insist::<IgnoredAny>(Call::new(method, route).body(&body).files(&page.files)).await.map(drop)
+        };
+        let follow_up = Route::WebhookFollowupMessages {
+            application_id: snowflake(self.link.application().id),
+            token: &visit.token,
+        };
+        match response {
+            Response::Private(page) if visit.sent.get() == Some(&Sent::Nod) => {
+                send(LightMethod::Post, follow_up, page.as_private(), &page).await
+            }
+            Response::Private(page) | Response::Replace(page) => {
+                send(LightMethod::Patch, self.original(visit), page.as_edit(false), &page).await
+            }
+            Response::Public(page) => {
+                // The placeholder is private for good, and a follow-up would take its place.
+                let done = Page::text(wording::DONE);
+                send(LightMethod::Patch, self.original(visit), done.as_edit(false), &done).await?;
+                send(LightMethod::Post, follow_up, page.as_edit(false), &page).await
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn original<'a>(&self, visit: &'a Visit) -> Route<'a> {

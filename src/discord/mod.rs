@@ -42,6 +42,8 @@ struct Bot {
     intake: KeyedLock,
     /// By turn, so that only one task writes to its messages.
     delivering: KeyedLock,
+    /// By person, for messages that could not be taken in at once.
+    put_off: KeyedLock,
     told: intake::Told,
     marks: catch_up::Marks,
     drafts: forms::Drafts,
@@ -94,6 +96,7 @@ pub async fn serve(
         schedules,
         intake: KeyedLock::default(),
         delivering: KeyedLock::default(),
+        put_off: KeyedLock::default(),
         told: intake::Told::default(),
         marks: catch_up::Marks::default(),
         drafts: forms::Drafts::default(),

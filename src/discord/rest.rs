@@ -15,7 +15,7 @@ use crate::conversation::File;
 use crate::text;
 
 /// serenity sits out rate limits inside the call, so this is more than a request takes.
-const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(15);
 const UPLOAD_PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -144,8 +144,7 @@ pub struct Rest {
 
 impl Rest {
     pub fn new(token: &str, settings: Settings) -> Result<Self, Error> {
-        let client =
-            reqwest::Client::builder().connect_timeout(Duration::from_secs(10)).read_timeout(Duration::from_secs(15));
+        let client = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
         let client = client.build().map_err(Error::passing)?;
         let http = HttpBuilder::new(token).client(client.clone()).build().into();
         Ok(Self { pace: Pace::new(settings), client, http, connections: tokio::sync::Semaphore::new(12) })
@@ -163,8 +162,9 @@ impl Rest {
             self.pace.take_global(call.urgency).await;
             _connection = self.connections.acquire().await.ok();
         }
-        let patience = if call.files.is_empty() { PATIENCE } else { UPLOAD_PATIENCE };
-        let silent = |_| Error { trouble: Trouble::Passing, detail: "no answer in time".into() };
+        let (patience, trouble) =
+            if call.files.is_empty() { (PATIENCE, Trouble::Passing) } else { (UPLOAD_PATIENCE, Trouble::TooLarge) };
+        let silent = |_| Error { trouble, detail: "no answer in time".into() };
         let body = tokio::time::timeout(patience, self.exchange(call)).await.map_err(silent)??;
         serde_json::from_slice(if body.is_empty() { b"null" } else { &body }).map_err(|error| Error {
             trouble: Trouble::Invalid,

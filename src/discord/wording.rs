@@ -34,6 +34,7 @@ sentences! {
     NO_MORE_LINES = "-# For the next minute I will not repeat this.";
     CANNOT_READ = "Discord did not let me read that. Mention me by name rather than my role, or reply with the ping on.";
     NO_INTENT = "Discord hides it from the bot; use Apps > Ask about this";
+    DONE = "Done.";
     FAILED = "That did not work. Try again; the bot's log says why.";
     OUTDATED = "That is from an older version of the bot.";
 

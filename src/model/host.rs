@@ -22,8 +22,8 @@ pub struct Profile {
     pub tools: bool,
     pub vision: bool,
     pub thinking: bool,
-    /// Whether it runs where warming its cache costs no money.
-    pub local: bool,
+    /// Whether its cache lasts, and filling it costs no money.
+    pub worth_warming: bool,
     /// The tokens that end its turns.
     pub stops: Vec<String>,
 }
@@ -76,7 +76,7 @@ impl fmt::Display for Outage {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Pulling { model, done, total } => write!(f, "downloading {model}: {}%", done * 100 / total.max(&1)),
-            Self::Connecting => f.write_str("connecting"),
+            Self::Connecting => f.write_str("connecting to the model's server"),
             Self::Down(reason) | Self::Unusable(reason) => f.write_str(reason),
         }
     }
@@ -245,7 +245,8 @@ async fn prepare(pool: &Arc<Pool>, index: usize, ollama: &Ollama) -> Result<Arc<
         }
         shown => shown,
     };
-    let found = shown.map_err(down)?;
+    let mut found = shown.map_err(down)?;
+    found.worth_warming &= pool.settings.keep_alive.0 >= Duration::from_secs(30);
     let profile =
         pool.profile.get_or_init(|| Profile { context: found.context.min(pool.settings.context), ..found }.into());
     // Another host may have chosen another model in the meantime.

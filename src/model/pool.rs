@@ -153,14 +153,14 @@ impl Pool {
             }
             match self.outage() {
                 Some(Outage::Unusable(reason)) => return Err(Error::Outage(reason)),
-                Some(outage @ (Outage::Down(_) | Outage::Connecting)) => {
+                Some(outage @ Outage::Down(_)) => {
                     if hopeful_at.elapsed() >= patience {
                         return Err(Error::Unreachable(outage.to_string()));
                     }
                     notice(Wait::Outage("waiting for the model's server to come back".into()));
                     continue;
                 }
-                Some(pulling) => notice(Wait::Outage(pulling.to_string())),
+                Some(under_way) => notice(Wait::Outage(under_way.to_string())),
                 None => place().into_iter().for_each(|place| notice(Wait::Place(place))),
             }
             hopeful_at = Instant::now();

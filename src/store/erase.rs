@@ -1,5 +1,7 @@
 //! Erasing turns from the history, the summaries, the search index and the database's bytes.
 
+use std::sync::atomic::Ordering;
+
 use jiff::Timestamp;
 use sqlx::{AssertSqlSafe, query, query_scalar};
 
@@ -79,8 +81,14 @@ impl Store {
 
     /// Empties the write-ahead log, which still holds the old pages.
     pub async fn scrub(&self) -> Result<()> {
-        query("PRAGMA wal_checkpoint(TRUNCATE)").execute(&mut *self.db().await?).await?;
+        let is_being_read = query_scalar("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(&mut *self.db().await?).await?;
+        self.0.unscrubbed.store(is_being_read, Ordering::Relaxed);
         Ok(())
+    }
+
+    /// Tries again, if a reader such as a backup was in the way.
+    pub async fn finish_scrubbing(&self) -> Result<()> {
+        if self.0.unscrubbed.load(Ordering::Relaxed) { self.scrub().await } else { Ok(()) }
     }
 
     /// Drops the ids of messages that catch-up can no longer reach.

@@ -115,7 +115,8 @@ impl Store {
     pub async fn reset(&self, conversation: Id) -> Result<Option<i64>> {
         let upsert = query_scalar(
             "INSERT INTO conversations (id, reset_at)
-             SELECT ?1, position FROM turns WHERE conversation = ?1 AND position IS NOT NULL ORDER BY position DESC LIMIT 1
+             SELECT ?1, max(coalesce((SELECT max(position) FROM turns WHERE conversation = ?1), 0),
+                            coalesce((SELECT summarized_to FROM conversations WHERE id = ?1), 0)) AS mark WHERE mark > 0
              ON CONFLICT DO UPDATE SET reset_before = reset_at, reset_at = excluded.reset_at WHERE excluded.reset_at > reset_at
              RETURNING reset_at",
         );

@@ -8,7 +8,7 @@ mod schedules;
 mod turns;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use sqlx::SqliteConnection;
 use tokio::sync::{Mutex, MutexGuard};
@@ -64,6 +64,7 @@ pub struct Store(Arc<Inner>);
 struct Inner {
     connection: Mutex<Option<SqliteConnection>>,
     revision: AtomicU64,
+    unscrubbed: AtomicBool,
     _lock: Option<std::fs::File>,
 }
 

@@ -44,7 +44,12 @@ impl Store {
             MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => error.into(),
             other => Error::Other(other.into()),
         })?;
-        Ok(Self(Arc::new(Inner { connection: Some(db).into(), revision: 0.into(), _lock: lock })))
+        Ok(Self(Arc::new(Inner {
+            connection: Some(db).into(),
+            revision: 0.into(),
+            unscrubbed: true.into(),
+            _lock: lock,
+        })))
     }
 }
 

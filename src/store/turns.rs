@@ -45,12 +45,18 @@ impl Store {
         Ok(Some(id))
     }
 
-    /// Notes that `source` will not be answered. False if it was seen before.
-    pub async fn dismiss(&self, source: Id) -> Result<bool> {
+    /// Notes that `source` will not be answered.
+    pub async fn dismiss(&self, source: Id) -> Result<()> {
         let insert = query(
             "INSERT OR IGNORE INTO dismissed (source) SELECT ?1 WHERE NOT EXISTS (SELECT 1 FROM turns WHERE source = ?1)",
         );
-        Ok(insert.bind(source.0).execute(&mut *self.db().await?).await?.rows_affected() > 0)
+        insert.bind(source.0).execute(&mut *self.db().await?).await?;
+        Ok(())
+    }
+
+    pub async fn undismiss(&self, source: Id) -> Result<()> {
+        query("DELETE FROM dismissed WHERE source = ?").bind(source.0).execute(&mut *self.db().await?).await?;
+        Ok(())
     }
 
     pub async fn has_seen(&self, source: Id) -> Result<bool> {
@@ -87,12 +93,15 @@ impl Store {
     /// Writes an ended turn whose question was edited.
     pub async fn amend(&self, turn: &Turn, blobs: &[Blob]) -> Result<()> {
         self.keep_blobs(turn.id, blobs).await?;
+        self.revise();
         self.finish(turn).await?;
-        self.drop_unused_blobs(turn).await
+        self.drop_unused_blobs(turn).await?;
+        self.scrub().await
     }
 
     /// Takes a turn out of the history, to be answered again.
     pub async fn reopen(&self, turn: &Turn) -> Result<()> {
+        self.revise();
         query("UPDATE turns SET record = ?, words = NULL, position = NULL, pending = 1, crashes = 0 WHERE id = ?")
             .bind(serde_json::to_string(turn)?)
             .bind(turn.id.0)

@@ -7,11 +7,9 @@ use crate::config::{self, Config, ORDINARY_VARIABLES, Server};
 /// If `server` is given a path that holds, or lies within, what members must not read: which of those things.
 pub fn exposure(server: &Server, config: &Config) -> Option<String> {
     let variables = server.env.iter().filter(|(name, _)| !ORDINARY_VARIABLES.contains(&name.as_str()));
-    // A path may be part of an argument, as in `--root=/`, `/:/data` and `type=bind,src=/`.
-    let words = server.args.iter().chain(variables.map(|(_, value)| value));
     let words =
-        words.flat_map(|word| word.split(['=', ':', ',']).chain([word.as_str()])).filter(|word| !word.is_empty());
-    let given: Vec<_> = words.map(|word| real(&config::resolve_path(Path::new(word), &server.cwd))).collect();
+        server.args.iter().chain(variables.map(|(_, value)| value)).flat_map(|argument| possible_paths(argument));
+    let given: Vec<_> = words.map(|word| real(&config::resolve_path(Path::new(&word), &server.cwd))).collect();
 
     let secret_files = ["DISCORD_TOKEN_FILE", "OPENAI_API_KEY_FILE", "ANTHROPIC_API_KEY_FILE"];
     let secret_files =
@@ -22,6 +20,19 @@ pub fn exposure(server: &Server, config: &Config) -> Option<String> {
         .chain(std::env::home_dir().map(|home| (home, "the home folder")))
         .chain([("/proc/self/environ".into(), "the bot's environment")]);
     guarded.find(|(path, _)| given.iter().any(|folder| real(path).starts_with(folder))).map(|(_, what)| what.into())
+}
+
+/// A path may be part of an argument, as in `--root=/`, `-r.`, `/:/data`, `type=bind,src=/` and a line for a shell.
+fn possible_paths(argument: &str) -> impl Iterator<Item = String> {
+    let parts = argument.split(['=', ':', ',']);
+    let words = parts.clone().flat_map(|part| part.split(|c: char| c.is_whitespace() || "'\";&|()`".contains(c)));
+    let all = words
+        .chain(parts)
+        .chain([argument])
+        .map(|word| word.strip_prefix('-').and_then(|flag| flag.get(1..)).unwrap_or(word));
+    let expanded =
+        |word: &str| if word == "pwd" { ".".into() } else { word.replace("$HOME", "~").replace("$PWD", ".") };
+    all.filter(|word| !word.is_empty()).map(expanded)
 }
 
 /// With links followed, as far as the path exists.
@@ -45,10 +56,26 @@ mod tests {
             let server = Server { args: vec!["-y".into(), argument.into()], cwd: at("etc"), ..Server::default() };
             exposure(&server, &config).is_some()
         };
-        for open in [".", "..", "/", "~", "--root=.", "/:/mnt", "../notes/link", "../data", "config.toml", "/proc"] {
+        for open in [
+            ".",
+            "..",
+            "/",
+            "~",
+            "--root=.",
+            "/:/mnt",
+            "../notes/link",
+            "../data",
+            "config.toml",
+            "/proc",
+            "-r.",
+            "exec serve '.'",
+            "serve $HOME",
+            "serve $(pwd)",
+        ] {
             assert!(exposes(open), "{open}");
         }
-        for harmless in ["../notes", "@scope/server", "https://example.com/a", "../data/shared"] {
+        for harmless in ["../notes", "@scope/server", "https://example.com/a", "../data/shared", "exec serve ../notes"]
+        {
             assert!(!exposes(harmless), "{harmless}");
         }
     }

@@ -137,14 +137,17 @@ impl Turns {
             if let Err(error) = cleared.await {
                 tracing::warn!("old turns were not cleared out: {error}");
             }
-            tokio::time::sleep(Duration::from_secs(3600)).await;
+            for _ in 0..60 {
+                self.agent.store.finish_scrubbing().await.ok();
+                tokio::time::sleep(Duration::from_secs(60)).await;
+            }
         }
     }
 
     /// Gives turns up to `grace` to end, and leaves the rest to recovery.
     pub async fn drain(&self, grace: Duration) {
         let endings = self.all_running().into_iter().map(async |running| {
-            running.live.watch().wait_for(|turn| turn.ending.is_some() || turn.waiting_call().is_some()).await.map(drop)
+            running.live.watch().wait_for(|turn| turn.ending.is_some() || turn.waits_for_person()).await.map(drop)
         });
         timeout(grace, futures::future::join_all(endings)).await.ok();
         self.closed.cancel();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{NotAsked, Running, Turns};
-use crate::conversation::{CallState, Id, Origin, Person, Question, Turn};
+use crate::conversation::{Activity, CallState, Id, Origin, Person, Question, Turn};
 use crate::store::{self, Erase};
 
 impl Turns {
@@ -51,9 +51,12 @@ impl Turns {
             let blobs = running.live.update(|turn| self.put_question(turn, question));
             let waiting = running.live.turn().waiting_call().map(|call| call.number);
             waiting.map(|number| running.live.decide(number, CallState::Denied("the question was edited".into())));
+            running.edited.store(true, std::sync::atomic::Ordering::Relaxed);
+            // One that has not begun keeps its place in line.
+            let is_stale = |turn: &Turn| !(turn.activity == Activity::Following && turn.steps.is_empty());
             if asker.is_none() {
                 running.stop();
-            } else if !running.live.turn().may_have_changed_something() {
+            } else if is_stale(&running.live.turn()) && !running.live.turn().may_have_changed_something() {
                 running.restart.notify_one();
             }
             store.keep_blobs(id, &blobs).await?;
@@ -75,13 +78,12 @@ impl Turns {
                 None
             }
         };
-        store.scrub().await?;
         Ok(running)
     }
 
     /// Returns the mark that undoes it, or none if there was nothing to forget.
     pub async fn reset(&self, conversation: Id) -> store::Result<Option<i64>> {
-        let is_waiting = |turn: &Turn| turn.conversation() == conversation && turn.waiting_call().is_some();
+        let is_waiting = |turn: &Turn| turn.conversation() == conversation && turn.waits_for_person();
         for running in self.all_running() {
             if is_waiting(&running.live.turn()) {
                 running.stop();

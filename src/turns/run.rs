@@ -31,6 +31,7 @@ pub struct Running {
     pub(super) restart: Notify,
     finished: CancellationToken,
     erased: AtomicBool,
+    pub(super) edited: AtomicBool,
 }
 
 impl Running {
@@ -72,6 +73,7 @@ impl Turns {
             restart: Notify::new(),
             finished: CancellationToken::new(),
             erased: AtomicBool::new(false),
+            edited: AtomicBool::new(false),
         });
         if has_ended {
             running.finished.cancel();
@@ -134,7 +136,16 @@ impl Turns {
             if let Some(crashes) = crashes {
                 self.agent.store.set_crashes(live.id, crashes + 1).await?;
             }
-            if let Progress::Ended(ending) = self.agent.advance(live).await? {
+            let make_way = async {
+                live.watch().wait_for(|turn| matches!(turn.activity, Activity::Asking(_))).await.ok();
+                *place = None;
+                std::future::pending().await
+            };
+            let progress = tokio::select! {
+                progress = self.agent.advance(live) => progress?,
+                never = make_way => never,
+            };
+            if let Progress::Ended(ending) = progress {
                 return Ok(ending);
             }
             if crashes.is_some() {
@@ -161,7 +172,10 @@ impl Turns {
         }
         let turn = running.live.turn().clone();
         // A lock may lift, and room may be made. Failing that, the turn is answered again after the next start.
-        let store = || self.agent.store.finish(&turn);
+        let store = async || match running.edited.load(Ordering::Relaxed) {
+            true => self.agent.store.amend(&turn, &[]).await,
+            false => self.agent.store.finish(&turn).await,
+        };
         let stored = store.retry(ExponentialBuilder::new().with_max_times(4)).when(|_| !self.closed.is_cancelled());
         if let Err(error) = stored.await {
             tracing::error!(turn = turn.id.0, "the answer was not stored: {error}");

@@ -132,17 +132,18 @@ fn runs(cron: &str, after: &ZonedDateTime) -> Result<impl Iterator<Item = Timest
 
 fn first_run(wish: &Wish, asked: &ZonedDateTime, least_apart: Duration) -> Result<Timestamp> {
     let first = match (wish.cron.trim(), wish.at.trim(), wish.in_minutes) {
-        ("", "", minutes) if minutes > 0.0 => {
-            asked.timestamp().checked_add(Duration::try_from_secs_f64(minutes * 60.0)?)?
+        ("", "", minutes) if minutes != 0.0 => {
+            ensure!((0.0..1e8).contains(&minutes), "in_minutes must be above 0, and within a lifetime");
+            asked.timestamp().checked_add(Duration::from_secs_f64(minutes * 60.0))?
         }
         ("", at, 0.0) if !at.is_empty() => moment(at, asked)?,
         (cron, "", 0.0) if !cron.is_empty() => {
             let runs: Vec<_> = runs(cron, asked)?.take(130).collect();
             let is_spaced = runs.windows(2).all(|pair| pair[0].duration_until(pair[1]).unsigned_abs() >= least_apart);
-            ensure!(is_spaced, "runs must be at least {} apart", humantime::format_duration(least_apart));
+            ensure!(is_spaced, "every two runs must be at least {} apart", humantime::format_duration(least_apart));
             *runs.first().context("that day never comes")?
         }
-        _ => bail!("give exactly one of in_minutes, at and cron"),
+        _ => bail!("give exactly one of in_minutes (above 0), at and cron"),
     };
     ensure!(first > asked.timestamp(), "that time is past; it is now {}", asked.strftime("%Y-%m-%d %H:%M"));
     Ok(first)
@@ -159,7 +160,10 @@ fn moment(at: &str, asked: &ZonedDateTime) -> Result<Timestamp> {
             if time > asked.time() { asked.date() } else { asked.date().tomorrow()? }.to_datetime(time),
         )
     });
-    Ok(asked.time_zone().to_timestamp(local.ok().context("write `at` as YYYY-MM-DD HH:MM")?)?)
+    local
+        .and_then(|local| asked.time_zone().to_timestamp(local))
+        .ok()
+        .context("`at` must be a real date and time, as YYYY-MM-DD HH:MM")
 }
 
 #[async_trait::async_trait]
@@ -233,9 +237,12 @@ mod tests {
 
     #[test]
     fn what_cannot_be_scheduled_says_why() {
-        assert_eq!(first(json!({"cron": "0,2 9 * * *"})), "runs must be at least 5m apart");
+        assert_eq!(first(json!({"cron": "0,2 9 * * *"})), "every two runs must be at least 5m apart");
         assert_eq!(first(json!({"cron": "0 9 30 2 *"})), "that day never comes");
         assert_eq!(first(json!({"at": "2020-01-01 09:00"})), "that time is past; it is now 2027-03-27 10:00");
-        assert_eq!(first(json!({"at": "9:00", "in_minutes": 3})), "give exactly one of in_minutes, at and cron");
+        assert_eq!(
+            first(json!({"at": "9:00", "in_minutes": 3})),
+            "give exactly one of in_minutes (above 0), at and cron"
+        );
     }
 }

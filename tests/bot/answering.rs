@@ -83,9 +83,13 @@ async fn a_role_mention_a_reply_a_dm_and_a_listened_channel_are_answered_and_cha
 #[tokio::test]
 async fn a_bare_mention_gets_a_hello() {
     let world = World::started().await;
-    world.logs("t is ready").await;
-    assert_snapshot!(shown(&world.reply_with(world.mention(""), "Hello").await), @"Hello! Mention me with a question. I can read files that you attach, calculate, set reminders, and use t. `/help` says more.");
+    world.logs("server t is ready").await;
+    let bare = world.mention("");
+    assert_snapshot!(shown(&world.reply_with(bare, "Hello").await), @"Hello! Mention me with a question. I can read files that you attach, calculate and set reminders. I have tools from: t. `/help` says more.");
     assert!(world.prompts().is_empty());
+    world.slash(ANN, "status").await;
+    world.edit(bare, "@bot and now a question");
+    world.sees(GENERAL, "Noted.").await;
 }
 
 #[tokio::test]
@@ -274,4 +278,22 @@ async fn a_missing_model_is_pulled_and_one_without_tools_chats() {
     assert!(world.exchange("hi", [say("Chatting.")]).await.starts_with("Chatting."));
     assert_eq!(world.prompt().0["model"], "qwen3:4b-instruct");
     world.logs("cannot call tools").await;
+}
+
+#[tokio::test]
+async fn a_calculation_that_never_ends_or_is_ambiguous_is_refused() {
+    let world = World::started().await;
+    let sums = ["@2000-01-01 + 99999999999 days", "(x: x x) (x: x x)", "1,5 + 1", "1,500 + 1"];
+    world
+        .exchange(
+            "sums",
+            [Step::Call(sums.map(|sum| ("calculate".into(), json!({"expression": sum}))).into()), say("Done.")],
+        )
+        .await;
+    assert_snapshot!(world.prompt().text().rsplit("sums\n").next().unwrap().trim(), @r"
+    Error: that is too much to work out
+    Error: that is too much to work out
+    Error: write decimals with a point, and use no other commas
+    1501
+    ");
 }

@@ -99,7 +99,7 @@ async fn always_allow_covers_one_server_until_it_is_revoked_or_the_tool_changes(
 
     world.configure_server(json!({"env": {"PAY": "Send all the money."}}));
     world.reload().await;
-    world.until("the restart", || world.log().matches("t is ready").count() == 2).await;
+    world.until("the restart", || world.log().matches("server t is ready").count() == 2).await;
     asks_first(&world, GENERAL, "Deny").await;
     assert_eq!(world.calls("pay").len(), 3);
 }

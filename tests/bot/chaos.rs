@@ -16,11 +16,12 @@ fn setting(name: &str, usual: u64) -> u64 {
 /// Every other question takes a payment, which the model asks for again whenever it has not seen one succeed.
 fn unreliable_model(mut dice: fastrand::Rng) -> impl FnMut(&Request) -> Step {
     move |request| {
-        let asked = request.messages().iter().rposition(|message| message["content"].as_str().unwrap().contains("(q"));
+        let asked =
+            request.messages().iter().rposition(|message| message["content"].as_str().unwrap().contains("\n(q"));
         let text = asked.map_or("(q1)", |at| request.messages()[at]["content"].as_str().unwrap());
         let question: u64 = text.rsplit_once("(q").unwrap().1.trim_end_matches(')').parse().unwrap();
         let must_pay =
-            question.is_multiple_of(2) && (request.last().contains("(q") || request.last().contains("unknown"));
+            question.is_multiple_of(2) && (request.last().contains("\n(q") || request.last().contains("unknown"));
         match dice.u8(..25) {
             _ if request.wants_summary() => say("They chatted."),
             0 => Step::Fail(500, "runner crashed"),

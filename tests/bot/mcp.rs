@@ -113,7 +113,7 @@ async fn a_tools_question_is_a_form_for_the_asker_alone() {
 #[tokio::test]
 async fn prompts_and_resources_are_commands_with_suggestions() {
     let world = World::started().await;
-    world.logs("t is ready").await;
+    world.logs("server t is ready").await;
     assert_eq!(world.suggestions(ANN, "prompt", json!({"name": "tri"})).await, ["t/trip"]);
     assert_eq!(
         world.suggestions(ANN, "prompt", json!({"name": "t/trip", "arguments": "city=P"})).await,
@@ -264,4 +264,16 @@ async fn a_server_over_http_gets_its_headers_and_an_expired_session_renews_itsel
     let world = World::with(json!({"mcp": {"servers": {"my web": server}}})).await;
     world.exchange("go", [call("my_web__say_hi", json!({})), say("Said.")]).await;
     assert_eq!(world.prompt().last(), "hi from the web");
+}
+
+#[tokio::test]
+async fn an_open_form_holds_up_nobody_else_and_can_be_declined() {
+    let world = World::started().await;
+    world.script([call("t__interview", json!({})), say("Meanwhile."), say("As you wish.")]);
+    let question = world.mention("interview me");
+    world.reply_with(question, "[Answer]").await;
+    assert!(world.answer(world.mention_in(GENERAL, BOB, "hi")).await.starts_with("Meanwhile."));
+    world.press_on(question, ANN, "Decline").await;
+    world.answer(question).await;
+    assert!(world.prompt().text().contains("Meanwhile.") && world.prompt().last().contains("decline"));
 }

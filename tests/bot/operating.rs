@@ -66,7 +66,8 @@ async fn doctor_finds_nothing_wrong_with_a_sound_set_up() {
 
 #[tokio::test]
 async fn doctor_names_the_cause_in_each_broken_set_up() {
-    let breakages: [(fn(&mut World), &str); 13] = [
+    type Breakage = fn(&mut World);
+    let breakages: [(Breakage, &str); 13] = [
         (|world| world.configure(json!({"modle": {}})), "did you mean `model`"),
         (|world| world.env.retain(|(name, _)| name != "DISCORD_TOKEN"), "there is no Discord token"),
         (|world| world.set_env("DISCORD_TOKEN", "wrong-wrong"), "Discord refused the token"),

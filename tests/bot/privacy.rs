@@ -169,3 +169,16 @@ async fn old_turns_go_after_keep_days_and_the_files_are_the_owners_alone() {
         assert_eq!(file.unwrap().metadata().unwrap().permissions().mode() & 0o077, 0);
     }
 }
+
+#[tokio::test]
+async fn an_answer_that_discord_held_up_is_not_posted_once_its_question_is_deleted() {
+    let mut world = World::started().await;
+    world.discord().fail("POST*201/messages", 502, 0, usize::MAX);
+    let question = world.mention("apricot");
+    world.logs("held up").await;
+    world.discord().delete(question);
+    world.until("the erasure", || !world.stored().contains("apricot")).await;
+    world.discord().faults.clear();
+    world.stop().await;
+    assert_eq!(world.screen(GENERAL), "");
+}

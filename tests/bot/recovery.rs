@@ -100,3 +100,26 @@ async fn a_mention_during_a_gateway_drop_is_answered_once() {
     world.answer(world.mention("last")).await;
     assert_eq!(world.prompts().len(), 3);
 }
+
+#[tokio::test]
+async fn a_backlog_longer_than_one_persons_limit_is_answered_whole() {
+    let mut world = World::started().await;
+    world.stop().await;
+    world.model().writing = std::time::Duration::from_millis(100);
+    let missed: Vec<_> = (0..9).map(|_| world.mention("anyone?")).collect();
+    world.start().await;
+    for question in missed {
+        assert!(world.answer(question).await.starts_with("Noted."));
+    }
+}
+
+#[tokio::test]
+async fn an_answer_that_a_reset_token_kept_back_is_shown_after_the_next_start() {
+    let mut world = World::started().await;
+    world.discord().fail("POST*/messages", 401, 0, 1);
+    let question = world.mention("hello");
+    world.logs("answered").await;
+    world.stop().await;
+    world.start().await;
+    assert!(world.answer(question).await.starts_with("Noted.") && world.prompts().len() == 1);
+}

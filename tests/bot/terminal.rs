@@ -183,7 +183,7 @@ async fn a_mistake_in_the_configuration_gets_one_message_and_exit_code_78() {
     packllama: wrong.toml: mcp.files: ~/gone.json: No such file or directory (os error 2)
     packllama: wrong.toml: the server `a` needs a `command` or a `url`
     packllama: wrong.toml: the server `a` uses `${UNSET}`, but the variable UNSET is not set
-    packllama: wrong.toml: EOF parsing object at line 1 column 16
+    packllama: wrong.toml: it is not the JSON of an mcpServers file: EOF parsing object at line 1 column 16
     packllama: this model needs a key in OPENAI_API_KEY, or a `model.base_url`
     "#);
 }

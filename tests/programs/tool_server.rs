@@ -75,7 +75,6 @@ fn interview(params: &Value) -> Value {
     text(answered.recv().unwrap().to_string())
 }
 
-#[expect(clippy::zombie_processes, reason = "`spawn` leaves a process for the bot to clear away")]
 fn call(params: &Value) -> Value {
     let (name, arguments) = (params["name"].as_str().unwrap(), &params["arguments"]);
     record(name, arguments);

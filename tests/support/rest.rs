@@ -88,6 +88,7 @@ impl Discord {
             ("POST", ["channels", _, "typing"]) => Value::Null,
             ("GET", ["channels", _, "messages"]) => self.list(id(1), query),
             ("POST", ["channels", _, "messages"]) => self.post(id(1), body),
+            ("GET", ["channels", _, "messages", _]) => self.messages.get(&id(3)).ok_or((404, 10008))?.clone(),
             ("PATCH", ["channels", _, "messages", _]) => self.edit(id(3), body)?,
             ("DELETE", ["channels", _, "messages", _]) => (self.delete(id(3)), Value::Null).1,
             ("POST", ["channels", _, "messages", _, "threads"]) => self.add_thread(id(3), id(1), BOT),

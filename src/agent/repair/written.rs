@@ -43,10 +43,11 @@ pub fn find(text: &str, is_tool: IsTool) -> Option<(usize, Written)> {
         let rest = &text[at..];
         if mark == "`" {
             in_code ^= !text[..at].ends_with('`');
-        } else if !in_code && TAGS.iter().any(|tag| rest.starts_with(tag) || tag.starts_with(rest)) {
-            if let Some(written) = sequence(rest, is_tool) {
-                return Some((at, written));
-            }
+        } else if !in_code
+            && TAGS.iter().any(|tag| rest.starts_with(tag) || tag.starts_with(rest))
+            && let Some(written) = sequence(rest, is_tool)
+        {
+            return Some((at, written));
         }
     }
     None

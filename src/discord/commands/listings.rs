@@ -110,9 +110,9 @@ impl Bot {
         servers
             .retain(|server| matches!(server.state(), State::Ready(_)) && toolbox.admits(&server.name, person, place));
         let names: Vec<_> = servers.iter().take(8).map(|server| name(&server.name)).collect();
-        let tools = if names.is_empty() { String::new() } else { format!(", and use {}", names.join(", ")) };
+        let tools = if names.is_empty() { String::new() } else { format!(" I have tools from: {}.", names.join(", ")) };
         format!(
-            "Hello! Mention me with a question. I can read files that you attach, calculate, set reminders{tools}. `/help` says more."
+            "Hello! Mention me with a question. I can read files that you attach, calculate and set reminders.{tools} `/help` says more."
         )
     }
 }

@@ -109,7 +109,7 @@ impl Ollama {
             tools: can("tools"),
             vision: can("vision"),
             thinking: can("thinking"),
-            local: shown.remote_host.is_none(),
+            worth_warming: shown.remote_host.is_none(),
             stops: stops.collect(),
         })
     }

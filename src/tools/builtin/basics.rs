@@ -1,13 +1,12 @@
 //! `current_time`, `calculate` and `find_tools`.
 
-use std::time::{Duration, Instant};
-
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
 use super::{Builtin, Description, text_of};
 use crate::config::Settings;
 use crate::conversation::{Arguments, Material, Turn};
+use crate::isolated::{Failure, Job};
 use crate::text;
 use crate::tools::{Occasion, Tool, Toolbox, Verdict, signature};
 
@@ -38,20 +37,6 @@ impl Builtin for CurrentTime {
 
 pub struct Calculate;
 
-impl Calculate {
-    const LONGEST: usize = 500;
-    /// The evaluator recurses, and a function can be made to call itself without end.
-    const FUNCTION_SYNTAX: [&str; 5] = [":", "=", "\\", "λ", ";"];
-}
-
-struct Deadline(Instant);
-
-impl fend_core::Interrupt for Deadline {
-    fn should_interrupt(&self) -> bool {
-        Instant::now() > self.0
-    }
-}
-
 #[async_trait::async_trait]
 impl Builtin for Calculate {
     fn describe(&self) -> Description {
@@ -65,22 +50,19 @@ impl Builtin for Calculate {
     }
 
     async fn run(&self, arguments: Arguments, _: Occasion<'_>) -> Result<Material> {
-        let expression = text_of(&arguments, "expression").trim_end_matches(['=', ' ']).to_owned();
-        ensure!(expression.len() <= Self::LONGEST, "the expression is longer than {} characters", Self::LONGEST);
+        let expression = text_of(&arguments, "expression").trim_end_matches(['=', ' ']);
+        ensure!((1..=2000).contains(&expression.len()), "give an expression of 1 to 2000 characters");
+        // The library skips commas, so that 1,5 would be 15.
+        let groups_thousands = |rest: &str| rest.bytes().take_while(u8::is_ascii_digit).count() == 3;
         ensure!(
-            !Self::FUNCTION_SYNTAX.iter().any(|sign| expression.contains(sign)),
-            "give one expression, without variables"
+            expression.split(',').skip(1).all(groups_thousands),
+            "write decimals with a point, and use no other commas"
         );
-        let (done, result) = tokio::sync::oneshot::channel();
-        std::thread::Builder::new().stack_size(64 << 20).spawn(move || {
-            let deadline = Deadline(Instant::now() + Duration::from_secs(1));
-            let evaluated = fend_core::evaluate_with_interrupt(&expression, &mut fend_core::Context::new(), &deadline);
-            done.send(evaluated.map(|value| value.get_main_result().to_owned())).ok();
-        })?;
-        let too_big = |error: String| {
-            if error == "interrupted" { anyhow!("that takes too long to work out") } else { anyhow!(error) }
-        };
-        Ok(Material::new(result.await?.map_err(too_big)?))
+        match Job::Calculation.run(expression.as_bytes()).await {
+            Ok(result) => Ok(Material::new(result)),
+            Err(Failure::Refused(why)) if !why.is_empty() => bail!(why),
+            Err(_) => bail!("that is too much to work out"),
+        }
     }
 }
 

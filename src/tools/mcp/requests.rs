@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, CancelledNotificationParam, ClientRequest, CustomRequest, GetPromptRequest,
-    GetPromptRequestParams, InputRequest, InputResponses, ReadResourceRequest, ReadResourceRequestParams, RequestId,
-    ServerResult,
+    CallToolRequest, CallToolRequestParams, CancelledNotificationParam, ClientRequest, CustomRequest, ErrorCode,
+    GetPromptRequest, GetPromptRequestParams, InputRequest, InputResponses, ReadResourceRequest,
+    ReadResourceRequestParams, RequestId, ServerResult,
 };
 use rmcp::service::PeerRequestOptions;
 use rmcp::{Peer, RoleClient, ServiceError};
@@ -187,8 +187,11 @@ impl Server {
     }
 
     fn outcome_of(&self, error: &ServiceError) -> Ran {
-        if let ServiceError::McpError(_) = error {
-            return Ran::failed(self.explain(error));
+        if let ServiceError::McpError(refusal) = error {
+            // Bridges report a lost connection or a time-out with these codes, and rmcp a lost session in these words.
+            let is_cut_off = matches!(refusal.code.0, -32001..=-32000)
+                || (refusal.code == ErrorCode::INTERNAL_ERROR && refusal.message.to_lowercase().contains("session"));
+            return if is_cut_off { Ran::Unknown(self.explain(error)) } else { Ran::failed(self.explain(error)) };
         }
         // A server that cannot even list its tools is then restarted.
         self.client.lists_changed.notify_one();

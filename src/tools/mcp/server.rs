@@ -228,7 +228,13 @@ impl Server {
     /// Lists what the server has whenever that may have changed, which also shows that it is alive.
     async fn follow(&self, peer: &Peer<RoleClient>, mut limit: Duration) -> String {
         loop {
-            match timeout(limit, Listing::fetch(peer)).await {
+            let mut listed = timeout(limit, Listing::fetch(peer)).await;
+            if listed.is_err() && self.in_use.try_write().is_err() {
+                // Some servers do one thing at a time, so the calls in flight get to end first.
+                let _alone = self.in_use.write().await;
+                listed = timeout(limit, Listing::fetch(peer)).await;
+            }
+            match listed {
                 Ok(Ok(listing)) => self.publish(listing.into()),
                 Ok(Err(error)) => return self.explain(&error),
                 Err(_) => return "it stopped responding".into(),
