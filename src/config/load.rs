@@ -133,6 +133,9 @@ fn parse_toml(text: &str) -> Result<Config, String> {
             None if text.lines().nth(line - 1).is_some_and(|line| line.contains(['“', '”', '‘', '’'])) => {
                 "curly quotes are not TOML; use straight ones".into()
             }
+            None if text.lines().nth(line - 1).is_some_and(|line| line.contains('\u{a0}')) => {
+                "it has a no-break space, as text copied from a web page does; type the spaces again".into()
+            }
             None => error.message().trim().replace('\n', "; "),
         };
         format!("line {line}: {problem}")

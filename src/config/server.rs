@@ -88,6 +88,9 @@ impl Server {
         if self.command.is_some() && self.url.is_some() {
             return Err("has both `command` and `url`; keep one".into());
         }
+        if self.command.as_ref().is_some_and(|command| command.trim().is_empty()) {
+            return Err("has an empty `command`".into());
+        }
         let named = self.env.iter_mut().chain(&mut self.headers).map(|(name, value)| (name.as_str(), value));
         for (name, value) in named.chain(self.oauth.client_secret.iter_mut().map(|value| ("secret", value))) {
             *value = expand(value, folder, |variable| !ORDINARY_VARIABLES.contains(&variable))?;

@@ -116,7 +116,9 @@ impl TryFrom<String> for ModelName {
 }
 
 pub fn within<'de, D: Deserializer<'de>, const LEAST: i64, const MOST: i64>(from: D) -> Result<usize, D::Error> {
-    let number = i64::deserialize(from)?;
+    let written = serde_json::Value::deserialize(from)?;
+    let number = written.as_i64().or_else(|| written.as_str()?.trim().parse().ok());
+    let number = number.ok_or_else(|| D::Error::custom(format!("{written} is not a whole number")))?;
     let fitting = usize::try_from(number).ok().filter(|_| (LEAST..=MOST).contains(&number));
     fitting.ok_or_else(|| D::Error::custom(format!("{number} is not between {LEAST} and {MOST}")))
 }
