@@ -9,7 +9,7 @@ use super::fit::{Past, RECENT, most_turns};
 use super::{Agent, Failure, Frame, render, repair};
 use crate::config::secrets;
 use crate::conversation::{Id, Turn};
-use crate::model::{Error, Priority, Ticket};
+use crate::model::{Error, Priority, Ticket, Wanted};
 
 /// In percent of the context: when a summary is written in a quiet moment.
 const DUE: usize = 70;
@@ -146,7 +146,7 @@ impl Agent {
                 && frame.profile.worth_warming
                 && self.read_ahead(&lease, &prompt, lease.reading_speed() as usize).await?
             {}
-            lease.chat(&prompt, Some(longest), limits.silent_model.0, &mut |_| {}).await
+            lease.chat(&prompt, Wanted::AtMost(longest), limits.silent_model.0, &mut |_| {}).await
         };
         let reply = tokio::select! {
             reply = writing => reply?,

@@ -55,6 +55,31 @@ pub fn messages(frame: &Frame, turn: &Turn, detail: Detail) -> Vec<Message> {
     messages
 }
 
+/// What the model is told after the turn in hand, for one try only.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Nudge {
+    TryAgain,
+    AnswerNow,
+}
+
+/// The turn in hand.
+pub fn current(frame: &Frame, turn: &Turn, nudge: Option<Nudge>) -> Vec<Message> {
+    let mut messages = messages(frame, turn, Detail::Current);
+    // A small model answers whatever it read last, so the question comes again.
+    let question = || frame.defuser.text(&text::line(&turn.question.text, 400)).into_owned();
+    let said = match nudge {
+        None => return messages,
+        Some(Nudge::TryAgain) => {
+            "Your reply was empty or unreadable. Call a tool by its exact name, or answer in words.".into()
+        }
+        Some(Nudge::AnswerNow) => {
+            format!("Call no more tools. Answer now, in words, from the results above: \"{}\"", question())
+        }
+    };
+    messages.push(notice(&said));
+    messages
+}
+
 fn speaker(person: &Person) -> String {
     let plain = |name: &str| text::line(&name.replace(['[', ']', '(', ')', '@', '<', '>', ','], " "), 32);
     match person.nickname.as_deref().map(plain).filter(|nickname| *nickname != person.username) {

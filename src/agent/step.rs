@@ -3,22 +3,18 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use serde_json::json;
-
 use super::fit::{Choice, Fit, Past};
-use super::render::{self, Detail};
+use super::render::{self, Nudge};
 use super::repair::{self, Read};
 use super::{Agent, Carried, Failure, Frame, Live, calls};
 use crate::config::secrets;
 use crate::conversation::{Activity, Ending, Step, Turn};
-use crate::model::{Error, Lease, Pool, Priority, Prompt, Reply, Ticket, Usage, Wait};
+use crate::model::{Error, Lease, Pool, Priority, Prompt, Reply, Ticket, Usage, Wait, Wanted};
 use crate::text;
 use crate::tools::builtin;
 
-/// Steps that a model gets to obey `ANSWER_NOW`.
-const LAST_CHANCES: usize = 3;
-const ANSWER_NOW: &str = "Call no more tools. Answer now, in words, from the results above. The message to answer was:";
-const TRY_AGAIN: &str = "Your reply was empty or unreadable. Call a tool by its exact name, or answer in words.";
+/// Steps that a model gets once it has been told to answer.
+const LAST_CHANCES: usize = 2;
 const NO_ANSWER: &str = "The model kept calling tools and gave no answer. Retry, or ask in smaller steps.";
 
 /// How one try at a step went wrong.
@@ -44,10 +40,7 @@ impl Agent {
         }
         let (mut tries, mut garbled, mut failing_since) = (0, 0, None);
         let (frame, read, reply) = loop {
-            // A small model answers whatever it read last, so the question comes again.
-            let answer_now =
-                refused.map(|_| format!("{ANSWER_NOW} {}", json!(text::line(&live.turn().question.text, 400))));
-            let nudge = answer_now.as_deref().or((garbled > 1).then_some(TRY_AGAIN));
+            let nudge = refused.map(|_| Nudge::AnswerNow).or((garbled > 1).then_some(Nudge::TryAgain));
             let error = match self.try_step(live, carried, nudge).await {
                 Ok(success) => break success,
                 Err(Miss::Other(Failure::Model(Error::Replaced))) => continue,
@@ -91,7 +84,7 @@ impl Agent {
         &self,
         live: &Live,
         carried: &mut Carried,
-        nudge: Option<&str>,
+        nudge: Option<Nudge>,
     ) -> Result<(Arc<Frame>, Read, Reply), Miss> {
         let (frame, lease, prompt) = self.take_turn(live, carried, nudge).await?;
         live.set_activity(Activity::Working);
@@ -105,7 +98,8 @@ impl Agent {
             }
         };
         let silence = self.settings.get().limits.silent_model.0;
-        let reply = lease.chat(&prompt, None, silence, &mut on_text).await.map_err(Miss::Reply)?;
+        let wanted = if nudge == Some(Nudge::AnswerNow) { Wanted::WordsOnly } else { Wanted::Anything };
+        let reply = lease.chat(&prompt, wanted, silence, &mut on_text).await.map_err(Miss::Reply)?;
         live.update(|turn| account(turn, &reply.usage));
 
         let mut read = repair::read(&reply, &is_tool);
@@ -124,7 +118,7 @@ impl Agent {
         &self,
         live: &Live,
         carried: &mut Carried,
-        nudge: Option<&str>,
+        nudge: Option<Nudge>,
     ) -> Result<(Arc<Frame>, Lease, Prompt), Failure> {
         let (pool, patience, began) = (self.models.pool(), self.settings.get().limits.model_outage.0, Instant::now());
         let (conversation, priority) = {
@@ -205,14 +199,13 @@ impl Agent {
         frame: &Frame,
         pool: &Pool,
         past: &Past,
-        nudge: Option<&str>,
+        nudge: Option<Nudge>,
         shown_from: &mut i64,
     ) -> Result<Choice, Failure> {
         loop {
             let (whole, number, bytes) = {
                 let turn = live.turn();
-                let mut tail = render::messages(frame, &turn, Detail::Current);
-                tail.extend(nudge.map(|nudge| render::notice(&frame.defuser.text(nudge))));
+                let tail = render::current(frame, &turn, nudge);
                 match past.fit(frame, &pool.estimator(), frame.budget(), tail, Some(&turn), shown_from) {
                     Fit::Ready(choice) => return Ok(choice),
                     Fit::Cut(number, bytes) => {

@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 
 use super::{Agent, Failure};
 use crate::conversation::Id;
-use crate::model::{Error, Lease, Message, Pool, Priority, Prompt, Ticket};
+use crate::model::{Error, Lease, Message, Pool, Priority, Prompt, Ticket, Wanted};
 
 /// Discord repeats a typing notice this often, and never says that typing has stopped.
 const TYPING_LASTS: Duration = Duration::from_secs(10);
@@ -199,7 +199,7 @@ impl Agent {
         }
         let mut slice = prompt.start(print.tokens() - unread + lease.reading_speed() as usize);
         slice.messages.push(Message::user("Hi"));
-        lease.chat(&slice, Some(1), self.settings.get().limits.silent_model.0, &mut |_| {}).await?;
+        lease.chat(&slice, Wanted::AtMost(1), self.settings.get().limits.silent_model.0, &mut |_| {}).await?;
         Ok(true)
     }
 }

@@ -50,6 +50,7 @@ sentences! {
     UNDO_TOO_LATE = "That reset has been undone already, or another has followed it.";
     FORGET = "This erases every question that you have asked me, in every channel, with its answer and your schedules. \
         It cannot be undone. Messages in Discord stay until they are deleted there.";
+    ERASING = "Erasing…";
     NOTHING_TO_EXPORT = "I have nothing stored from you.";
     NO_SCHEDULES = "You have no schedules. Try: “remind me in 20 minutes to stretch”.";
     NO_PERSONA = "This channel has no persona. Set one with `/persona text:…`.";

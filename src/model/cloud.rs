@@ -7,7 +7,7 @@ use futures::StreamExt;
 use genai::adapter::AdapterKind;
 use genai::chat::{
     Binary, CacheControl, ChatMessage, ChatOptions, ChatRequest, ChatStreamEvent, ContentPart, StopReason, StreamEnd,
-    Tool, ToolCall, ToolResponse,
+    Tool, ToolCall, ToolChoice, ToolResponse,
 };
 use genai::resolver::{AuthData, Endpoint};
 use genai::{ModelIden, ServiceTarget};
@@ -62,6 +62,7 @@ impl Cloud {
         let mut options = ChatOptions::default().with_capture_usage(true).with_capture_tool_calls(true);
         options.temperature = request.temperature;
         options.max_tokens = request.most_tokens.map(|most| most as u32);
+        options.tool_choice = request.words_only.then_some(ToolChoice::None);
         let began = Instant::now();
         let opening = self.client.exec_chat_stream(target, self.translate(prompt), Some(&options));
         let mut events = timeout(request.silence, opening).await.map_err(|_| Error::Silent)?.map_err(sort)?.stream;

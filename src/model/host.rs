@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use super::cloud::Cloud;
 use super::ollama::{self, Ollama};
-use super::{Error, Pool};
+use super::{Error, Pool, Wanted};
 use crate::config::{self, Config, ConfigError, Provider, Think};
 
 /// What the model in use can do.
@@ -28,29 +28,30 @@ pub struct Profile {
     pub stops: Vec<String>,
 }
 
-/// What goes with a prompt. All but `most_tokens` is the same in every request, or Ollama would reload.
+/// What goes with a prompt. What shapes the model's memory is the same in every request, or Ollama would reload.
 pub struct Request<'a> {
     pub model: &'a str,
     pub context: usize,
     pub temperature: Option<f64>,
     pub most_tokens: Option<usize>,
+    pub words_only: bool,
     pub think: Think,
     pub keep_alive: Duration,
     pub silence: Duration,
 }
 
 impl Profile {
-    pub(super) fn request(
-        &self,
-        settings: &config::Model,
-        most_tokens: Option<usize>,
-        silence: Duration,
-    ) -> Request<'_> {
+    pub(super) fn request(&self, settings: &config::Model, wanted: Wanted, silence: Duration) -> Request<'_> {
         Request {
             model: &self.name,
             context: self.context,
             temperature: settings.temperature,
-            most_tokens: most_tokens.or(settings.max_tokens.map(usize::from)),
+            most_tokens: if let Wanted::AtMost(most) = wanted {
+                Some(most)
+            } else {
+                settings.max_tokens.map(usize::from)
+            },
+            words_only: wanted == Wanted::WordsOnly,
             think: if self.thinking { settings.think } else { Think::Switch(false) },
             keep_alive: settings.keep_alive.0,
             silence,
@@ -256,7 +257,7 @@ async fn prepare(pool: &Arc<Pool>, index: usize, ollama: &Ollama) -> Result<Arc<
 /// Loads the model, but runs no inference, so it leaves the cache alone.
 async fn inspect(pool: &Pool, host: &Host, ollama: &Ollama, profile: &Profile) {
     let before = *host.findings.lock();
-    let request = profile.request(&pool.settings, Some(1), Duration::from_secs(600));
+    let request = profile.request(&pool.settings, Wanted::AtMost(1), Duration::from_secs(600));
     let template_keeps_cache = match before.template_keeps_cache {
         None => ollama.template_keeps_cache(&request, profile.tools).await,
         known => known,

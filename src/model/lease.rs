@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::host::{Backend, Host, Outage};
 use super::scheduler::Seat;
-use super::{Error, Fingerprint, Message, Pool, Prompt, Reply};
+use super::{Error, Fingerprint, Message, Pool, Prompt, Reply, Wanted};
 
 /// Loading takes seconds; finding the model loaded takes a fraction of one.
 const RELOADED: Duration = Duration::from_secs(1);
@@ -58,7 +58,7 @@ impl Lease {
     pub async fn chat(
         &self,
         prompt: &Prompt,
-        most_tokens: Option<usize>,
+        wanted: Wanted,
         silence: Duration,
         on_text: &mut (dyn FnMut(&str) + Send),
     ) -> Result<Reply, Error> {
@@ -67,7 +67,7 @@ impl Lease {
         let (tokens, unread) = (print.tokens(), self.reread(&print));
         // A prompt ends up cached even if the request is dropped.
         self.pool.scheduler.lock().remember(self.seat, print.clone());
-        let request = profile.request(&self.pool.settings, most_tokens, silence);
+        let request = profile.request(&self.pool.settings, wanted, silence);
         let result = match &self.host().backend {
             Backend::Ollama(ollama) => ollama.chat(&request, prompt, on_text).await,
             Backend::Cloud(cloud) => cloud.chat(&request, prompt, on_text).await,

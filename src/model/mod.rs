@@ -19,7 +19,7 @@ pub use self::error::Error;
 pub use self::host::{Findings, Outage, Profile};
 pub use self::lease::Lease;
 pub use self::pool::{HostStatus, Pool, Wait};
-pub use self::prompt::{Fingerprint, Head, Message, Prompt, Reply, Role, ToolSpec, Usage};
+pub use self::prompt::{Fingerprint, Head, Message, Prompt, Reply, Role, ToolSpec, Usage, Wanted};
 pub use self::scheduler::{Priority, Ticket};
 pub use self::tokens::{Estimator, Size};
 use crate::config::{Config, ConfigError};

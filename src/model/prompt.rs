@@ -156,6 +156,16 @@ fn hash(value: impl Hash) -> u64 {
     hasher.finish()
 }
 
+/// What kind of reply is asked for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Wanted {
+    Anything,
+    /// No calls, though the tools stay in the prompt so that its cache is kept.
+    WordsOnly,
+    /// So many tokens.
+    AtMost(usize),
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Reply {
     pub text: String,

@@ -115,7 +115,7 @@ async fn a_long_answer_goes_on_in_more_messages_and_a_longer_one_in_a_file() {
 async fn a_long_trace_folds_and_a_model_that_will_not_stop_calling_is_made_to() {
     let world = World::with(json!({"model": {"max_steps": 7}})).await;
     let calls = (0..8).map(|number| call("t__echo", json!({"text": number})));
-    assert_snapshot!(world.exchange("go", calls.chain([say("At last.")])).await, @r#"
+    assert_snapshot!(world.exchange("go", calls.chain([say(r#"{"answer": "At last."}"#)])).await, @r#"
     -# ⋯ 4 earlier calls
     -# ✓ t · echo `{"text":"4"}` · ~
     -# ✓ t · echo `{"text":"5"}` · ~
@@ -124,12 +124,11 @@ async fn a_long_trace_folds_and_a_model_that_will_not_stop_calling_is_made_to() 
     At last.
     [Details] [Retry]
     "#);
-    assert!(world.prompt().last().contains("Answer now"));
+    assert!(world.prompt().last().contains("Answer now") && world.prompt().0["format"].is_object());
     assert_snapshot!(world.exchange("loop", [call("t__echo", json!({"text": "same"}))]).await, @r#"
     -# ✓ t · echo `{"text":"same"}` · ~
     -# ✓ t · echo `{"text":"same"}` · ~
     -# ⊘ t · echo `{"text":"same"}` · not run: the same call was made already
-    -# ⊘ t · echo `{"text":"same"}` · not run: no more calls are allowed in this turn
     -# ⊘ t · echo `{"text":"same"}` · not run: no more calls are allowed in this turn
     -# ⊘ t · echo `{"text":"same"}` · not run: no more calls are allowed in this turn
     ⚠ The model kept calling tools and gave no answer. Retry, or ask in smaller steps.

@@ -64,7 +64,8 @@ async fn forget_erases_one_person_from_prompts_summaries_search_and_bytes() {
     );
 
     let confirmation = world.slash(ANN, "forget").await;
-    assert_snapshot!(world.press(ANN, &confirmation.message, "Forget").await.text(), @"Erased 1 exchange.");
+    world.press(ANN, &confirmation.message, "Forget").await;
+    world.until("the erasure", || world.discord().shown.iter().any(|(_, text)| text == "Erased 1 exchange.")).await;
     assert!(!world.stored().to_lowercase().contains("quincetown") && world.stored().contains("Plumville"));
     let before = world.prompts().len();
     talk_until("Notes: Plumville").await;

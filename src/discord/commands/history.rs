@@ -48,6 +48,7 @@ impl Bot {
     }
 
     pub(in crate::discord) async fn forget(&self, visit: &Visit) -> Result<Response, Declined> {
+        self.respond(visit, Response::Replace(Page::text(wording::ERASING))).await?;
         let erased = self.turns.erase(Erase::Person(visit.person.id)).await?;
         Ok(Response::Replace(Page::text(format!("Erased {}.", text::count(erased, "exchange")))))
     }

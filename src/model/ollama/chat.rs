@@ -14,12 +14,17 @@ use crate::conversation::Arguments;
 use crate::model::host::Request;
 use crate::model::{Error, Head, Message, Prompt, Reply, Role, ToolSpec, Usage};
 
+const ANSWER: &str = "answer";
+
 #[derive(Serialize)]
 struct Body<'a> {
     model: &'a str,
     messages: Vec<Sent<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tools: Option<&'a RawValue>,
+    /// Ollama has no way to forbid calls, but a reply that must be this JSON cannot be one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    format: Option<Value>,
     think: Think,
     keep_alive: u64,
     /// Left on, these two would drop the start of a long prompt without a word.
@@ -105,6 +110,9 @@ impl<'a> Body<'a> {
             model: request.model,
             messages: std::iter::once(system).chain(messages).collect(),
             tools: (!prompt.head.tools.is_empty()).then_some(&prompt.head.tools_json),
+            format: request
+                .words_only
+                .then(|| json!({"type": "object", "properties": {ANSWER: {"type": "string"}}, "required": [ANSWER]})),
             think: request.think,
             keep_alive: request.keep_alive.as_secs(),
             truncate: false,
@@ -118,6 +126,12 @@ impl<'a> Body<'a> {
             render_only: false,
         }
     }
+}
+
+/// The answer in a reply that followed `format`, even if it was cut short.
+fn unwrapped(reply: &str) -> Option<String> {
+    let whole = ["", "}", "\"}"].iter().find_map(|end| serde_json::from_str::<Value>(&format!("{reply}{end}")).ok())?;
+    Some(whole[ANSWER].as_str()?.into())
 }
 
 impl Ollama {
@@ -154,9 +168,12 @@ impl Ollama {
                     // Reading to the end lets the connection be used again.
                     tokio::time::timeout(Duration::from_millis(20), lines.try_next()).await.ok();
                 }
+                if request.words_only {
+                    reply.text = unwrapped(&reply.text).unwrap_or(reply.text);
+                }
                 return Ok(reply);
             }
-            if !line.message.content.is_empty() {
+            if !line.message.content.is_empty() && !request.words_only {
                 on_text(&reply.text);
             }
         }
