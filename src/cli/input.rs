@@ -44,7 +44,9 @@ impl KeptTerminal {
 
 impl Drop for KeptTerminal {
     fn drop(&mut self) {
-        self.0.as_ref().map(|before| termios::tcsetattr(io::stdin(), termios::OptionalActions::Now, before));
+        if let Some(before) = &self.0 {
+            termios::tcsetattr(io::stdin(), termios::OptionalActions::Now, before).ok();
+        }
     }
 }
 

@@ -79,3 +79,27 @@ pub fn is_loopback(url: &Url) -> bool {
         None => false,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_mean_what_they_do_to_ollama() {
+        let cases = [
+            ("", "http://127.0.0.1:11434/"),
+            ("gpu", "http://gpu:11434/"),
+            (" \"gpu:8080\" ", "http://gpu:8080/"),
+            (":8080", "http://127.0.0.1:8080/"),
+            ("0.0.0.0", "http://127.0.0.1:11434/"),
+            ("[::1]:8080", "http://[::1]:8080/"),
+            ("::", "http://[::1]:11434/"),
+            ("http://gpu", "http://gpu/"),
+            ("https://example.com/ollama/", "https://example.com/ollama/"),
+            ("http://localhost:11434/v1", "http://localhost:11434/"),
+        ];
+        for (written, meant) in cases {
+            assert_eq!(written.parse::<Host>().unwrap().url.as_str(), meant, "{written}");
+        }
+    }
+}

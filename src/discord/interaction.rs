@@ -108,7 +108,10 @@ impl Bot {
         let is_typing = matches!(interaction, Interaction::Autocomplete(_));
         // Side by side, so that a slow deferral does not hold the work up.
         let (done, is_done) = tokio::sync::oneshot::channel::<()>();
-        let work = async { (self.respond_to(&interaction, &visit).await, drop(done)).0 };
+        let work = async {
+            let _done = done;
+            self.respond_to(&interaction, &visit).await
+        };
         let deferral = async {
             let is_slow = tokio::time::timeout(PROMPT, is_done).await.is_err();
             match interaction {

@@ -189,8 +189,12 @@ mod tests {
     }
 
     fn order(scheduler: &mut Scheduler<&'static str>) -> Vec<&'static str> {
-        let next = || scheduler.admit().map(|(name, seat)| (name, scheduler.release(seat)).0);
-        std::iter::from_fn(next).collect()
+        let mut order = Vec::new();
+        while let Some((name, seat)) = scheduler.admit() {
+            order.push(name);
+            scheduler.release(seat);
+        }
+        order
     }
 
     #[test]

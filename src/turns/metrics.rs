@@ -46,7 +46,9 @@ impl Metrics {
         {
             self.tokens.get_or_create(&[("kind", kind)]).inc_by(tokens as u64);
         }
-        timing.first_word.inspect(|wait| self.first_word.observe(wait.as_secs_f64()));
+        if let Some(wait) = timing.first_word {
+            self.first_word.observe(wait.as_secs_f64());
+        }
         self.queue.observe(timing.queue.as_secs_f64());
         tracing::info!(
             turn = turn.id.0,

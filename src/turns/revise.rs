@@ -50,7 +50,9 @@ impl Turns {
         if let Some(running) = self.running(id).filter(|running| running.live.turn().ending.is_none()) {
             let blobs = running.live.update(|turn| self.put_question(turn, question));
             let waiting = running.live.turn().waiting_call().map(|call| call.number);
-            waiting.map(|number| running.live.decide(number, CallState::Denied("the question was edited".into())));
+            if let Some(number) = waiting {
+                running.live.decide(number, CallState::Denied("the question was edited".into()));
+            }
             running.edited.store(true, std::sync::atomic::Ordering::Relaxed);
             // One that has not begun keeps its place in line.
             let is_stale = |turn: &Turn| !(turn.activity == Activity::Following && turn.steps.is_empty());

@@ -33,13 +33,20 @@ pub struct ProcessGroup(Option<Pid>);
 
 impl ProcessGroup {
     pub fn terminate(&self) {
-        self.0.map(|group| kill_process_group(group, Signal::TERM));
+        self.send(Signal::TERM);
+    }
+
+    /// It fails once they are all gone.
+    fn send(&self, signal: Signal) {
+        if let Some(group) = self.0 {
+            kill_process_group(group, signal).ok();
+        }
     }
 }
 
 impl Drop for ProcessGroup {
     fn drop(&mut self) {
-        self.0.map(|group| kill_process_group(group, Signal::KILL));
+        self.send(Signal::KILL);
     }
 }
 
@@ -253,7 +260,9 @@ impl Server {
         if self.launch.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization")) {
             return "it refused the Authorization header; check the token in it".into();
         }
-        Logins::of(&self.launch, &self.settings.get()).inspect(|logins| logins.keep_challenge(challenge));
+        if let Some(logins) = Logins::of(&self.launch, &self.settings.get()) {
+            logins.keep_challenge(challenge);
+        }
         format!("it needs a login; run `packllama login {}`", self.name)
     }
 }
