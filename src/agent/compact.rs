@@ -26,7 +26,7 @@ pub(super) struct Compactor {
     added: Notify,
 }
 
-enum Attempt {
+pub(super) enum Attempt {
     Done,
     Interrupted,
 }
@@ -65,7 +65,7 @@ impl Agent {
             };
             for attempt in 0..=YIELDS {
                 self.idle().await;
-                if let Attempt::Done = self.attempt(conversation, Priority::Summary, attempt < YIELDS).await {
+                if let Attempt::Done = self.try_summary(conversation, Priority::Summary, attempt < YIELDS).await {
                     break;
                 }
             }
@@ -82,12 +82,8 @@ impl Agent {
         past.tokens(frame, &estimator) >= tokens && past.old_tokens(&estimator) * 100 >= frame.context() * WORTH
     }
 
-    pub(super) async fn compact_now(&self, conversation: Id, priority: Priority) {
-        self.attempt(conversation, priority, false).await;
-    }
-
     /// A failure costs no answer: old turns give way, and the next turn's end brings another try.
-    async fn attempt(&self, conversation: Id, priority: Priority, yields: bool) -> Attempt {
+    pub(super) async fn try_summary(&self, conversation: Id, priority: Priority, yields: bool) -> Attempt {
         self.summarize(conversation, priority, yields).await.unwrap_or_else(|error| {
             tracing::warn!(conversation = conversation.0, "no summary was written: {error}");
             Attempt::Done

@@ -144,7 +144,7 @@ impl Agent {
             if held.is_none() && !std::mem::replace(&mut carried.tried_summary, true) && self.is_overdue(&frame, &past)
             {
                 live.set_activity(Activity::Delayed("summarising the conversation so far".into()));
-                self.compact_now(conversation, priority).await;
+                self.try_summary(conversation, priority, false).await;
                 continue;
             }
             let choice = self.fit_turn(live, &frame, &pool, &past, nudge, &mut carried.shown_from).await?;

@@ -151,7 +151,7 @@ impl Screen {
                 .map(|why| self.note(&format!("⚠ {} was not read: {why}", enclosure.title)))
                 .transpose()?;
         }
-        for file in turn.calls().filter_map(Call::outcome).flat_map(|outcome| &outcome.result.files) {
+        for file in turn.result_files() {
             let ending = format!("-{}", file.safe_name());
             let (mut saved, path) = tempfile::Builder::new().prefix("packllama-").suffix(&ending).tempfile()?.keep()?;
             saved.write_all(&file.data)?;

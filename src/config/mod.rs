@@ -66,6 +66,11 @@ impl Config {
         jiff::Timestamp::now().to_zoned_datetime(self.zone())
     }
 
+    /// None for a Unix time that no calendar reaches.
+    pub fn local_time(&self, second: i64) -> Option<jiff::ZonedDateTime> {
+        Some(jiff::Timestamp::from_second(second).ok()?.to_zoned_datetime(self.zone()))
+    }
+
     pub fn database(&self) -> PathBuf {
         self.data_dir.join("packllama.db")
     }

@@ -212,6 +212,11 @@ impl Turn {
         }))
     }
 
+    /// The files that its tools returned.
+    pub fn result_files(&self) -> impl Iterator<Item = &File> {
+        self.calls().filter_map(Call::outcome).flat_map(|outcome| &outcome.result.files)
+    }
+
     /// All that the model has said to the asker, the reply in progress included.
     pub fn answer(&self) -> String {
         let draft = if let Activity::Writing(draft) = &self.activity { draft.as_str() } else { "" };

@@ -11,9 +11,14 @@ use crate::text;
 pub struct Id(pub i64);
 
 impl Id {
-    /// A person's private conversation in this channel. Negative, so that no channel has the same id.
+    /// The same for the same name, and negative, so that nothing in Discord has it.
+    pub fn named(name: &str) -> Id {
+        Id(text::digest(name).cast_signed() | i64::MIN)
+    }
+
+    /// A person's private conversation in this channel.
     pub fn private_to(self, person: Id) -> Id {
-        Id(text::digest(&format!("{self}/{person}")).cast_signed() | i64::MIN)
+        Id::named(&format!("{self}/{person}"))
     }
 }
 

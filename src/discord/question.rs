@@ -48,8 +48,7 @@ impl Link {
                     format!("#{}", directory.channels.get(&target).filter(|channel| channel.place.guild == guild)?.name)
                 }
                 "t:" => {
-                    let time =
-                        jiff::Timestamp::from_second(target.0).ok()?.to_zoned_datetime(self.settings.get().zone());
+                    let time = self.settings.get().local_time(target.0)?;
                     time.strftime("%a %Y-%m-%d %H:%M").to_string()
                 }
                 _ => format!("@{}", mentions.iter().find(|user| id(user.id) == target)?.name),

@@ -56,12 +56,11 @@ impl Builtin for ReadChannel {
         let mut messages: Vec<Message> = link.rest.insist(latest).await?;
         messages.retain(|message| id(message.id) != turn.source);
 
-        let (zone, mut room) = (link.settings.get().zone(), page * 2);
+        let (config, mut room) = (link.settings.get(), page * 2);
         let line = |message: &Message| {
             let files = message.attachments.iter().map(|file| format!(" (file: {})", file.filename));
             let said = text::line(&files.fold(link.wording_of(message, place.guild), |all, file| all + &file), 600);
-            let time =
-                jiff::Timestamp::from_second(message.timestamp.unix_timestamp()).ok()?.to_zoned_datetime(zone.clone());
+            let time = config.local_time(message.timestamp.unix_timestamp())?;
             (!said.is_empty())
                 .then(|| format!("{} @{}: {said}", time.strftime("%a %H:%M"), text::line(&message.author.name, 32)))
         };

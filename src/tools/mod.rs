@@ -139,6 +139,10 @@ impl Toolbox {
         self.servers.lock().values().cloned().collect()
     }
 
+    pub fn failed_servers(&self) -> usize {
+        self.servers().iter().filter(|server| matches!(server.state(), State::Failed(_))).count()
+    }
+
     pub fn server(&self, name: &str) -> Option<Arc<Server>> {
         self.servers.lock().get(name).cloned()
     }

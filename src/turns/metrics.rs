@@ -8,7 +8,6 @@ use prometheus_client::registry::Registry;
 
 use super::Turns;
 use crate::conversation::{Ending, Turn};
-use crate::tools::State;
 
 type Labelled = Family<[(&'static str, &'static str); 1], Counter>;
 
@@ -79,8 +78,7 @@ impl Turns {
         registry.register("queue_seconds", "What a turn waited for the model and for earlier turns", queue.clone());
 
         let pool = self.agent.models.pool();
-        let failed =
-            self.agent.toolbox.servers().iter().filter(|server| matches!(server.state(), State::Failed(_))).count();
+        let failed = self.agent.toolbox.failed_servers();
         let gauges = [
             ("open_turns", "Questions not yet answered", self.running.lock().len()),
             ("queue_length", "Steps that wait for the model", pool.people_waiting()),

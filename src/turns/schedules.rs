@@ -15,7 +15,6 @@ use super::{NotAsked, Running, Turns};
 use crate::config::Settings;
 use crate::conversation::{Arguments, Id, Material, Origin, Person, Question, Turn};
 use crate::store::{self, Schedule, Store};
-use crate::text;
 use crate::tools::builtin::{parse, text_of};
 use crate::tools::{Builtin, Description, Occasion};
 
@@ -74,8 +73,7 @@ impl Schedules {
         let mut running = None;
         if let Some(asker) = asker {
             // The same for one run, so that a crash before it is moved on does not ask twice.
-            let source =
-                Id(text::digest(&format!("schedule {} {}", schedule.id, schedule.due)).cast_signed() | i64::MIN);
+            let source = Id::named(&format!("schedule {} {}", schedule.id, schedule.due));
             let question = Question { text: schedule.task.clone(), ..Question::default() };
             match turns.ask(Turn::new(source, Origin::Schedule, schedule.place, asker, &now, question)).await {
                 Ok(asked) => running = Some(asked),

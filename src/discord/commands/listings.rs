@@ -99,7 +99,7 @@ impl Bot {
                 outage.into_iter().chain(host.findings.warnings()).map(|warning| format!("⚠ {label}: {warning}")),
             );
         }
-        let failed = agent.toolbox.servers().iter().filter(|server| matches!(server.state(), State::Failed(_))).count();
+        let failed = agent.toolbox.failed_servers();
         lines.extend((failed > 0).then(|| format!("⚠ {} down; see `/tools`", text::count(failed, "tool server"))));
         private(lines.join("\n"))
     }

@@ -152,7 +152,7 @@ fn foot(turn: &Turn, restraint: Restraint) -> Page {
 
 fn with_results(mut page: Page, turn: &Turn, restraint: Restraint) -> Page {
     let (mut room, mut left_out) = (MOST_BYTES, Vec::new());
-    for file in turn.calls().filter_map(Call::outcome).flat_map(|outcome| &outcome.result.files) {
+    for file in turn.result_files() {
         if restraint == Restraint::None && page.files.len() < MOST_FILES && file.data.len() <= room {
             room -= file.data.len();
             page.files.push(File { name: file.safe_name(), ..file.clone() });
