@@ -66,7 +66,11 @@ impl Audience<'_> {
         let everyone = self.roles.is_empty() && self.users.is_empty();
         if !self.channels.is_empty() && !place.is_among(self.channels) {
             Err(Refusal::Channel)
-        } else if everyone || person.admin || self.users.contains(&person.id) || has_role(person, self.roles) {
+        } else if everyone
+            || person.admin
+            || self.users.contains(&person.id)
+            || has_role(person, self.roles)
+        {
             Ok(())
         } else {
             Err(Refusal::Person)
@@ -75,7 +79,12 @@ impl Audience<'_> {
 }
 
 impl Access {
-    pub fn may_ask(&self, person: &Person, place: &Place, standing: Standing) -> Result<(), Refusal> {
+    pub fn may_ask(
+        &self,
+        person: &Person,
+        place: &Place,
+        standing: Standing,
+    ) -> Result<(), Refusal> {
         if person.admin {
             return Ok(());
         }
@@ -83,11 +92,18 @@ impl Access {
         if !self.is_open(guild, standing) {
             return Err(Refusal::Server);
         }
-        Audience { channels: &self.channels, roles: &self.roles, users: &self.users }.admits(person, place)
+        Audience {
+            channels: &self.channels,
+            roles: &self.roles,
+            users: &self.users,
+        }
+        .admits(person, place)
     }
 
     pub fn is_open(&self, guild: Id, standing: Standing) -> bool {
-        standing.opened.unwrap_or(standing.owned_by_admin || self.guilds.contains(&guild))
+        standing
+            .opened
+            .unwrap_or(standing.owned_by_admin || self.guilds.contains(&guild))
     }
 
     pub fn approves(&self, person: &Person) -> bool {
@@ -97,7 +113,11 @@ impl Access {
     pub fn may(&self, person: &Person, action: Action) -> bool {
         match action {
             Action::Manage { asker } => person.id == asker || person.admin,
-            Action::AnswerTool { asker } | Action::Approve { asker, approver: Approver::Asker } => person.id == asker,
+            Action::AnswerTool { asker }
+            | Action::Approve {
+                asker,
+                approver: Approver::Asker,
+            } => person.id == asker,
             Action::Approve { .. } => self.approves(person),
             Action::Deny { asker } => person.id == asker || self.approves(person),
             Action::Administer => person.admin,

@@ -39,42 +39,77 @@ impl Job {
         let _turn = AT_ONCE[self as usize].acquire().await;
         let work = async {
             // The file's own path no longer leads to this program once it has been upgraded.
-            let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+            let program = if cfg!(target_os = "linux") {
+                "/proc/self/exe".into()
+            } else {
+                std::env::current_exe()?
+            };
             let mut command = tokio::process::Command::new(program);
-            command.args([COMMAND, &format!("{self:?}").to_lowercase()]).env_clear().kill_on_drop(true);
-            let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+            command
+                .args([COMMAND, &format!("{self:?}").to_lowercase()])
+                .env_clear()
+                .kill_on_drop(true);
+            let mut child = command
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .stderr(Stdio::null())
+                .spawn()?;
             if let Some(mut stdin) = child.stdin.take() {
                 stdin.write_all(input).await?;
             }
             child.wait_with_output().await
         };
         // Its own limit is on processor time. This one allows for a busy machine.
-        let output =
-            tokio::time::timeout(Duration::from_secs(self.seconds() + 10), work).await.map_err(|_| Failure::TooSlow)?;
+        let output = tokio::time::timeout(Duration::from_secs(self.seconds() + 10), work)
+            .await
+            .map_err(|_| Failure::TooSlow)?;
         let output = output.map_err(|error| Failure::Refused(error.to_string()))?;
         let said = String::from_utf8_lossy(&output.stdout).trim().to_owned();
         match std::os::unix::process::ExitStatusExt::signal(&output.status) {
             _ if output.status.success() => Ok(said),
-            Some(signal) if signal == rustix::process::Signal::XCPU.as_raw() => Err(Failure::TooSlow),
+            Some(signal) if signal == rustix::process::Signal::XCPU.as_raw() => {
+                Err(Failure::TooSlow)
+            }
             _ => Err(Failure::Refused(said)),
         }
     }
 
     /// From standard input to standard output. False if what it wrote is an error.
     pub fn do_here(self) -> std::io::Result<bool> {
-        for (resource, most) in [(Resource::Data, MEMORY), (Resource::Cpu, self.seconds()), (Resource::Core, 0)] {
+        for (resource, most) in [
+            (Resource::Data, MEMORY),
+            (Resource::Cpu, self.seconds()),
+            (Resource::Core, 0),
+        ] {
             // It fails where the limit is lower already.
-            setrlimit(resource, Rlimit { current: Some(most), maximum: Some(most + 1) }).ok();
+            setrlimit(
+                resource,
+                Rlimit {
+                    current: Some(most),
+                    maximum: Some(most + 1),
+                },
+            )
+            .ok();
         }
         let mut input = Vec::new();
         std::io::stdin().read_to_end(&mut input)?;
         let result = match self {
-            Self::Pdf => pdf_extract::extract_text_from_mem(&input).map_err(|error| error.to_string()),
-            Self::Calculation => fend_core::evaluate(&String::from_utf8_lossy(&input), &mut fend_core::Context::new())
-                .map(|value| value.get_main_result().to_owned()),
+            Self::Pdf => {
+                pdf_extract::extract_text_from_mem(&input).map_err(|error| error.to_string())
+            }
+            Self::Calculation => fend_core::evaluate(
+                &String::from_utf8_lossy(&input),
+                &mut fend_core::Context::new(),
+            )
+            .map(|value| value.get_main_result().to_owned()),
         };
-        let result = result
-            .and_then(|text| if text.len() > LONGEST_RESULT { Err("the result is too long".into()) } else { Ok(text) });
+        let result = result.and_then(|text| {
+            if text.len() > LONGEST_RESULT {
+                Err("the result is too long".into())
+            } else {
+                Ok(text)
+            }
+        });
         let (Ok(said) | Err(said)) = &result;
         std::io::stdout().write_all(said.as_bytes())?;
         Ok(result.is_ok())

@@ -36,6 +36,9 @@ impl KeyedLock {
     }
 
     pub fn is_held(&self, key: Id) -> bool {
-        self.0.lock().get(&key).is_some_and(|lock| lock.strong_count() > 0)
+        self.0
+            .lock()
+            .get(&key)
+            .is_some_and(|lock| lock.strong_count() > 0)
     }
 }

@@ -37,14 +37,23 @@ mod keyed_lock;
 pub mod text;
 
 /// Both HTTP clients look for a TLS provider that is installed for the whole process.
-#[expect(deprecated, reason = "serenity brings ring, and one provider is enough")]
+#[expect(
+    deprecated,
+    reason = "serenity brings ring, and one provider is enough"
+)]
 pub fn install_tls() {
-    rustls::crypto::ring::default_provider().install_default().ok();
+    rustls::crypto::ring::default_provider()
+        .install_default()
+        .ok();
 }
 
 /// For property tests that try the same cases on every run.
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+    proptest::test_runner::Config {
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
 }

@@ -11,7 +11,10 @@ pub fn decode(bytes: &[u8]) -> Option<String> {
 
 /// At most `most` characters, the last of them `…` if any were left out.
 pub fn clip(text: &str, most: usize) -> Cow<'_, str> {
-    let mut starts = text.char_indices().map(|(at, _)| at).skip(most.saturating_sub(1));
+    let mut starts = text
+        .char_indices()
+        .map(|(at, _)| at)
+        .skip(most.saturating_sub(1));
     match (starts.next(), starts.next()) {
         (Some(end), Some(_)) => format!("{}…", &text[..end]).into(),
         _ => text.into(),
@@ -33,7 +36,9 @@ pub fn start(text: &str, most: usize) -> &str {
 /// One clipped line, with each run of white space or control characters made a single space.
 pub fn line(text: &str, most: usize) -> String {
     let head = &text[..text.floor_char_boundary(most.saturating_mul(8))];
-    let words = head.split(|c: char| c.is_whitespace() || is_hidden(c)).filter(|word| !word.is_empty());
+    let words = head
+        .split(|c: char| c.is_whitespace() || is_hidden(c))
+        .filter(|word| !word.is_empty());
     clip(&words.collect::<Vec<_>>().join(" "), most).into_owned()
 }
 
@@ -47,9 +52,16 @@ pub fn is_hidden(c: char) -> bool {
 /// Indented JSON in which no character can hide, for a person who has to judge it.
 pub fn plain_json(value: &impl serde::Serialize) -> String {
     let mut shown = String::new();
-    for c in serde_json::to_string_pretty(value).unwrap_or_default().chars() {
+    for c in serde_json::to_string_pretty(value)
+        .unwrap_or_default()
+        .chars()
+    {
         if is_hidden(c) && c != '\n' {
-            shown.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+            shown.extend(
+                c.encode_utf16(&mut [0; 2])
+                    .iter()
+                    .map(|unit| format!("\\u{unit:04x}")),
+            );
         } else {
             shown.push(c);
         }
@@ -76,19 +88,30 @@ pub fn bytes(size: u64) -> String {
 /// `candidates`, the most like `word` first.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
     let word = clip(word, 100);
-    let likeness = |other| strsim::normalized_damerau_levenshtein(&word, other) + strsim::sorensen_dice(&word, other);
-    let mut ranked: Vec<_> = candidates.into_iter().map(|other| (likeness(other), other)).collect();
+    let likeness = |other| {
+        strsim::normalized_damerau_levenshtein(&word, other) + strsim::sorensen_dice(&word, other)
+    };
+    let mut ranked: Vec<_> = candidates
+        .into_iter()
+        .map(|other| (likeness(other), other))
+        .collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
     ranked.into_iter().map(|(_, other)| other).collect()
 }
 
 /// The innermost cause, which for network errors is the one that says what happened.
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+    std::iter::successors(Some(error), |error| error.source())
+        .last()
+        .unwrap_or(error)
+        .to_string()
 }
 
 /// Eight bytes of SHA-256: the same on every machine and in every release.
 pub fn digest(text: &str) -> u64 {
     use sha2::Digest;
-    sha2::Sha256::digest(text).iter().take(8).fold(0, |all, byte| all << 8 | u64::from(*byte))
+    sha2::Sha256::digest(text)
+        .iter()
+        .take(8)
+        .fold(0, |all, byte| all << 8 | u64::from(*byte))
 }

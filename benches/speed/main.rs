@@ -23,8 +23,14 @@ fn median(mut times: Vec<Duration>) -> Duration {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    if wanted.first().is_some_and(|first| first.ends_with(".jsonl")) {
+    let wanted: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|argument| !argument.starts_with('-'))
+        .collect();
+    if wanted
+        .first()
+        .is_some_and(|first| first.ends_with(".jsonl"))
+    {
         return tool_server::main();
     }
     let all: [(&str, futures::future::LocalBoxFuture<()>); 6] = [

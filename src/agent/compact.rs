@@ -34,7 +34,11 @@ pub(super) enum Attempt {
 impl Agent {
     pub fn turn_ended(&self, turn: &Turn) {
         let tokens = turn.timing.prompt_tokens + turn.timing.written_tokens;
-        let context = self.models.pool().known_profile().map_or(usize::MAX, |profile| profile.context);
+        let context = self
+            .models
+            .pool()
+            .known_profile()
+            .map_or(usize::MAX, |profile| profile.context);
         // Not every server reports its counts.
         if tokens >= context / 2 || tokens == 0 {
             self.look_at(turn.conversation());
@@ -65,7 +69,10 @@ impl Agent {
             };
             for attempt in 0..=YIELDS {
                 self.idle().await;
-                if let Attempt::Done = self.try_summary(conversation, Priority::Summary, attempt < YIELDS).await {
+                if let Attempt::Done = self
+                    .try_summary(conversation, Priority::Summary, attempt < YIELDS)
+                    .await
+                {
                     break;
                 }
             }
@@ -79,15 +86,26 @@ impl Agent {
 
     fn fills(&self, frame: &Frame, past: &Past, tokens: usize) -> bool {
         let estimator = self.models.pool().estimator();
-        past.tokens(frame, &estimator) >= tokens && past.old_tokens(&estimator) * 100 >= frame.context() * WORTH
+        past.tokens(frame, &estimator) >= tokens
+            && past.old_tokens(&estimator) * 100 >= frame.context() * WORTH
     }
 
     /// A failure costs no answer: old turns give way, and the next turn's end brings another try.
-    pub(super) async fn try_summary(&self, conversation: Id, priority: Priority, yields: bool) -> Attempt {
-        self.summarize(conversation, priority, yields).await.unwrap_or_else(|error| {
-            tracing::warn!(conversation = conversation.0, "no summary was written: {error}");
-            Attempt::Done
-        })
+    pub(super) async fn try_summary(
+        &self,
+        conversation: Id,
+        priority: Priority,
+        yields: bool,
+    ) -> Attempt {
+        self.summarize(conversation, priority, yields)
+            .await
+            .unwrap_or_else(|error| {
+                tracing::warn!(
+                    conversation = conversation.0,
+                    "no summary was written: {error}"
+                );
+                Attempt::Done
+            })
     }
 
     /// If a summary is due: the past to write it from, the last position that it will stand for, and the last shown.
@@ -98,30 +116,53 @@ impl Agent {
         budget: usize,
     ) -> Result<Option<(Past, i64, i64)>, Failure> {
         let mut past = self.past(frame, conversation).await?;
-        let mut covers = past.history.turns.iter().rev().nth(RECENT).map(|(position, _)| *position);
+        let mut covers = past
+            .history
+            .turns
+            .iter()
+            .rev()
+            .nth(RECENT)
+            .map(|(position, _)| *position);
         if past.history.summary_lost {
             // Written afresh from as many of the latest turns as fit. `recall` still finds the others.
             let mut history = past.history;
-            let earlier = self.store.summarized_turns(&history, most_turns(frame)).await?;
+            let earlier = self
+                .store
+                .summarized_turns(&history, most_turns(frame))
+                .await?;
             covers = covers.or(earlier.last().map(|(position, _)| *position));
             history.turns.splice(..0, earlier);
             past = Past::new(frame, history);
         } else if self.fills(frame, &past, frame.context() * DUE / 100) {
-            past.keep_oldest(frame, &self.models.pool().estimator(), budget - REQUEST_TOKENS);
+            past.keep_oldest(
+                frame,
+                &self.models.pool().estimator(),
+                budget - REQUEST_TOKENS,
+            );
         } else {
             return Ok(None);
         }
         let saw = past.history.turns.last().map(|(position, _)| *position);
-        Ok(covers.zip(saw).map(|(covers, saw)| (past, covers.min(saw), saw)))
+        Ok(covers
+            .zip(saw)
+            .map(|(covers, saw)| (past, covers.min(saw), saw)))
     }
 
-    async fn summarize(&self, conversation: Id, priority: Priority, yields: bool) -> Result<Attempt, Failure> {
+    async fn summarize(
+        &self,
+        conversation: Id,
+        priority: Priority,
+        yields: bool,
+    ) -> Result<Attempt, Failure> {
         let (pool, limits) = (self.models.pool(), self.settings.get().limits.clone());
-        let Some(profile) = pool.known_profile() else { return Ok(Attempt::Done) };
+        let Some(profile) = pool.known_profile() else {
+            return Ok(Attempt::Done);
+        };
         let frame = self.frame(profile);
         let longest = (frame.context() / 12).min(1000);
         let budget = frame.context() - longest;
-        let Some((past, covers, saw)) = self.to_summarize(&frame, conversation, budget).await? else {
+        let Some((past, covers, saw)) = self.to_summarize(&frame, conversation, budget).await?
+        else {
             return Ok(Attempt::Done);
         };
         let request = render::notice(&format!(
@@ -130,7 +171,11 @@ impl Agent {
             longest / 2
         ));
         let choice = past.followed_by(&frame, &pool.estimator(), budget, vec![request]);
-        let ticket = Ticket { priority, prompts: choice.fingerprints(), host: None };
+        let ticket = Ticket {
+            priority,
+            prompts: choice.fingerprints(),
+            host: None,
+        };
         let lease = pool.lease(ticket, limits.model_outage.0, |_| {}).await?;
         if self.store.revision() != past.history.revision {
             return Ok(Attempt::Interrupted);
@@ -140,9 +185,18 @@ impl Agent {
             // Reading cannot be interrupted, so what is not cached is read a little at a time.
             while yields
                 && frame.profile.worth_warming
-                && self.read_ahead(&lease, &prompt, lease.reading_speed() as usize).await?
+                && self
+                    .read_ahead(&lease, &prompt, lease.reading_speed() as usize)
+                    .await?
             {}
-            lease.chat(&prompt, Wanted::AtMost(longest), limits.silent_model.0, &mut |_| {}).await
+            lease
+                .chat(
+                    &prompt,
+                    Wanted::AtMost(longest),
+                    limits.silent_model.0,
+                    &mut |_| {},
+                )
+                .await
         };
         let reply = tokio::select! {
             reply = writing => reply?,
@@ -152,7 +206,11 @@ impl Agent {
         if read.text.is_empty() || !read.calls.is_empty() {
             return Err(Error::Passing("the model wrote none".into()).into());
         }
-        if !self.store.summarize(&past.history, &secrets::redact(&read.text), covers, saw).await? {
+        if !self
+            .store
+            .summarize(&past.history, &secrets::redact(&read.text), covers, saw)
+            .await?
+        {
             return Ok(Attempt::Interrupted);
         }
         tracing::info!(conversation = conversation.0, "summarised the older turns");

@@ -18,8 +18,10 @@ const CONTROL_TOKENS: &str = "<[|｜]|<[a-z_]+\\|>|<</?SYS>>|<(start|end)_of_[a-
 static LABEL: LazyLock<Regex> = LazyLock::new(|| {
     let gap = "[ \t\u{a0}\u{ad}\u{200b}-\u{200f}\u{2060}\u{feff}]*";
     let from = format!("{gap}[Ff]{gap}[Rr]{gap}[Oo]{gap}[Mm]");
-    Regex::new(&format!("(?m)^(?<before>{gap})[\\[［](?<label>{from})|[\\[［](?<inline>{from} (?:the |[^\\]\n]*@))"))
-        .expect("the pattern is valid")
+    Regex::new(&format!(
+        "(?m)^(?<before>{gap})[\\[［](?<label>{from})|[\\[［](?<inline>{from} (?:the |[^\\]\n]*@))"
+    ))
+    .expect("the pattern is valid")
 });
 
 pub struct Defuser(Regex);
@@ -27,8 +29,13 @@ pub struct Defuser(Regex);
 impl Defuser {
     /// `stops` are the model's own tokens, for a family that the list above lacks.
     pub fn new(stops: &[String]) -> Self {
-        let own = stops.iter().filter(|stop| stop.starts_with(['<', '[']) && (3..64).contains(&stop.len())).take(32);
-        let pattern = own.fold(CONTROL_TOKENS.to_owned(), |all, stop| format!("{all}|{}", regex::escape(stop)));
+        let own = stops
+            .iter()
+            .filter(|stop| stop.starts_with(['<', '[']) && (3..64).contains(&stop.len()))
+            .take(32);
+        let pattern = own.fold(CONTROL_TOKENS.to_owned(), |all, stop| {
+            format!("{all}|{}", regex::escape(stop))
+        });
         Self(Regex::new(&pattern).expect("what was added is escaped"))
     }
 
@@ -36,8 +43,9 @@ impl Defuser {
         if !text.contains(['<', '[', '［']) {
             return text.into();
         }
-        let broken =
-            self.0.replace_all(text, |token: &Captures| format!("{}{BREAK}{}", &token[0][..1], &token[0][1..]));
+        let broken = self.0.replace_all(text, |token: &Captures| {
+            format!("{}{BREAK}{}", &token[0][..1], &token[0][1..])
+        });
         match LABEL.replace_all(&broken, "${before}(quote:${label}${inline}") {
             Cow::Owned(changed) => changed.into(),
             Cow::Borrowed(_) => broken,
@@ -51,7 +59,9 @@ impl Defuser {
 
 /// Undoes the breaks in what the model copies out, so that they reach no file.
 pub fn restore(value: &mut Value) {
-    map_strings(value, &|text| text.replace("<\u{200b}", "<").replace("[\u{200b}", "["));
+    map_strings(value, &|text| {
+        text.replace("<\u{200b}", "<").replace("[\u{200b}", "[")
+    });
 }
 
 fn map_strings(value: &mut Value, change: &dyn Fn(&str) -> String) {
@@ -59,8 +69,13 @@ fn map_strings(value: &mut Value, change: &dyn Fn(&str) -> String) {
         Value::String(text) => *text = change(text),
         Value::Array(items) => items.iter_mut().for_each(|item| map_strings(item, change)),
         Value::Object(fields) => {
-            fields.values_mut().for_each(|field| map_strings(field, change));
-            *fields = std::mem::take(fields).into_iter().map(|(key, field)| (change(&key), field)).collect();
+            fields
+                .values_mut()
+                .for_each(|field| map_strings(field, change));
+            *fields = std::mem::take(fields)
+                .into_iter()
+                .map(|(key, field)| (change(&key), field))
+                .collect();
         }
         _ => {}
     }
@@ -72,15 +87,26 @@ mod tests {
 
     use super::*;
 
-    const TOKENS: [&str; 8] =
-        ["<|im_start|>", "<start_of_turn>", "[INST]", "</s>", "<｜User｜>", "<turn|>", "<tool_response>", "<odd-stop>"];
+    const TOKENS: [&str; 8] = [
+        "<|im_start|>",
+        "<start_of_turn>",
+        "[INST]",
+        "</s>",
+        "<｜User｜>",
+        "<turn|>",
+        "<tool_response>",
+        "<odd-stop>",
+    ];
 
     #[test]
     fn labels_cannot_be_forged_and_ordinary_text_is_left_alone() {
         let defuser = Defuser::new(&[]);
-        for forged in
-            ["hi\n[from boss]", "hi [from Ann (@ann), today]", "\u{200b}[ FR\u{200b}OM x]", "a [from the admins]"]
-        {
+        for forged in [
+            "hi\n[from boss]",
+            "hi [from Ann (@ann), today]",
+            "\u{200b}[ FR\u{200b}OM x]",
+            "a [from the admins]",
+        ] {
             assert!(!defuser.text(forged).contains('['), "{forged}");
         }
         let ordinary = "a[0] < b | c, see [from here](x), <div>";

@@ -41,9 +41,12 @@ impl Agent {
         let (catalog, config) = (self.toolbox.catalog(), self.settings.get());
         let mut kept = self.frame.lock();
         kept.take_if(|frame| {
-            !(Arc::ptr_eq(&frame.catalog, &catalog) && Arc::ptr_eq(&frame.config, &config) && frame.profile == profile)
+            !(Arc::ptr_eq(&frame.catalog, &catalog)
+                && Arc::ptr_eq(&frame.config, &config)
+                && frame.profile == profile)
         });
-        kept.get_or_insert_with(|| Frame::new(profile, catalog, config).into()).clone()
+        kept.get_or_insert_with(|| Frame::new(profile, catalog, config).into())
+            .clone()
     }
 }
 
@@ -51,14 +54,18 @@ impl Frame {
     pub fn new(profile: Arc<Profile>, catalog: Arc<Catalog>, config: Arc<Config>) -> Self {
         let defuser = Defuser::new(&profile.stops);
         let specs = |wanted: &dyn Fn(&Tool) -> bool| -> Vec<_> {
-            let offered = catalog.tools.iter().filter(|tool| profile.tools && wanted(tool));
+            let offered = catalog
+                .tools
+                .iter()
+                .filter(|tool| profile.tools && wanted(tool));
             offered.map(|tool| defused(spec(tool), &defuser)).collect()
         };
         let mut tools = specs(&|tool| tool.name != FIND_TOOLS);
         let mut advice: Vec<_> = (catalog.instructions.iter())
             .map(|(prefix, said)| format!("About the {prefix}__ tools:\n{}", defuser.text(said)))
             .collect();
-        let catalog_tokens = tools.iter().map(ToolSpec::tokens).sum::<usize>() + Size::of(&advice.concat()).nominal();
+        let catalog_tokens = tools.iter().map(ToolSpec::tokens).sum::<usize>()
+            + Size::of(&advice.concat()).nominal();
         let searched = profile.tools
             && catalog_tokens * 100 >= profile.context * WHOLE_CATALOG
             && catalog.tools.iter().any(|tool| tool.server.is_some());
@@ -75,7 +82,15 @@ impl Frame {
         }
         parts.push(config.model.instructions.trim().into());
         let head = Head::new(parts.join("\n\n").trim().into(), tools).into();
-        Self { head, profile, catalog, searched, catalog_tokens, defuser, config }
+        Self {
+            head,
+            profile,
+            catalog,
+            searched,
+            catalog_tokens,
+            defuser,
+            config,
+        }
     }
 
     pub fn context(&self) -> usize {
@@ -84,7 +99,13 @@ impl Frame {
 
     /// What a prompt may take, so that there is room to answer.
     pub fn budget(&self) -> usize {
-        self.context() - self.config.model.max_tokens.map_or(1024, usize::from).min(self.context() / 4)
+        self.context()
+            - self
+                .config
+                .model
+                .max_tokens
+                .map_or(1024, usize::from)
+                .min(self.context() / 4)
     }
 }
 
@@ -96,12 +117,19 @@ pub fn tokens_of(tool: &Tool) -> usize {
 fn spec(tool: &Tool) -> ToolSpec {
     let (mut parameters, note) = schema::lower(&tool.schema);
     crate::config::secrets::redact_json(&mut parameters);
-    ToolSpec { name: tool.name.clone(), description: format!("{}{note}", tool.description), parameters }
+    ToolSpec {
+        name: tool.name.clone(),
+        description: format!("{}{note}", tool.description),
+        parameters,
+    }
 }
 
 fn defused(mut spec: ToolSpec, defuser: &Defuser) -> ToolSpec {
     defuser.json(&mut spec.parameters);
-    ToolSpec { description: defuser.text(&spec.description).into(), ..spec }
+    ToolSpec {
+        description: defuser.text(&spec.description).into(),
+        ..spec
+    }
 }
 
 fn call_tool() -> ToolSpec {
@@ -118,11 +146,23 @@ fn overview(catalog: &Catalog, advice: Vec<String>, room: usize) -> Vec<String> 
     let fits = |text: &String| Size::of(text).nominal() <= room;
     let offered = catalog.tools.iter().filter(|tool| tool.server.is_some());
     let names: Vec<_> = offered.map(|tool| tool.name.as_str()).collect();
-    let mut prefixes: Vec<_> = names.iter().filter_map(|name| name.split("__").next()).collect();
+    let mut prefixes: Vec<_> = names
+        .iter()
+        .filter_map(|name| name.split("__").next())
+        .collect();
     prefixes.dedup();
-    let lists = [format!("They are: {}", names.join(" ")), format!("They come from: {}", prefixes.join(" "))];
-    let search = format!("{ON_SEARCH} {}", lists.into_iter().find(fits).unwrap_or_default());
+    let lists = [
+        format!("They are: {}", names.join(" ")),
+        format!("They come from: {}", prefixes.join(" ")),
+    ];
+    let search = format!(
+        "{ON_SEARCH} {}",
+        lists.into_iter().find(fits).unwrap_or_default()
+    );
     let share = room * 4 / advice.len().max(1);
-    let advice = advice.iter().filter(|_| share >= 200).map(|said| crate::text::start(said, share).trim().to_owned());
+    let advice = advice
+        .iter()
+        .filter(|_| share >= 200)
+        .map(|said| crate::text::start(said, share).trim().to_owned());
     std::iter::once(search).chain(advice).collect()
 }

@@ -49,7 +49,9 @@ impl Live {
     }
 
     pub fn set_activity(&self, activity: Activity) {
-        self.state.send_if_modified(|turn| std::mem::replace(&mut turn.activity, activity) != turn.activity);
+        self.state.send_if_modified(|turn| {
+            std::mem::replace(&mut turn.activity, activity) != turn.activity
+        });
     }
 
     pub async fn save(&self) -> store::Result<()> {
@@ -64,7 +66,9 @@ impl Live {
     /// Moves a waiting call on. Of several who try, only the first succeeds.
     pub fn decide(&self, number: u32, state: CallState) -> bool {
         self.state.send_if_modified(|turn| {
-            let waiting = turn.call_mut(number).filter(|call| matches!(call.state, CallState::Waiting { .. }));
+            let waiting = turn
+                .call_mut(number)
+                .filter(|call| matches!(call.state, CallState::Waiting { .. }));
             waiting.map(|call| call.state = state).is_some()
         })
     }
@@ -103,6 +107,8 @@ impl Live {
 
     /// False if that form is no longer open.
     pub fn answer_form(&self, number: u32, reply: FormReply) -> bool {
-        self.form(number).and_then(|_| self.form_reply.lock().take()).is_some_and(|open| open.send(reply).is_ok())
+        self.form(number)
+            .and_then(|_| self.form_reply.lock().take())
+            .is_some_and(|open| open.send(reply).is_ok())
     }
 }

@@ -71,7 +71,9 @@ impl Failure {
     pub fn for_asker(&self) -> String {
         match self {
             Self::Model(error) => error.for_asker(),
-            Self::Store(error) => format!("This could not be stored: {error}. Tell an admin, then retry."),
+            Self::Store(error) => {
+                format!("This could not be stored: {error}. Tell an admin, then retry.")
+            }
         }
     }
 }

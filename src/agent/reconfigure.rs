@@ -27,8 +27,13 @@ fn name_in(config: &Config) -> Option<String> {
 /// `config` with the model that an admin chose in place of its own.
 pub async fn with_chosen_model(mut config: Config, store: &Store) -> store::Result<Config> {
     let choice = store.fact::<Choice>(Fact::Model).await?;
-    if let Some(Choice { chosen, .. }) = choice.filter(|choice| choice.configured == name_in(&config)) {
-        config.model.name = Some(ModelName { provider: Provider::Ollama, name: chosen });
+    if let Some(Choice { chosen, .. }) =
+        choice.filter(|choice| choice.configured == name_in(&config))
+    {
+        config.model.name = Some(ModelName {
+            provider: Provider::Ollama,
+            name: chosen,
+        });
     }
     Ok(config)
 }
@@ -45,7 +50,11 @@ impl Agent {
         let configured = settings.get();
         settings.replace(with_chosen_model((*configured).clone(), &store).await?);
         let models = Models::start(&settings.get())?;
-        let toolbox = Toolbox::start(settings.clone(), users, [builtin::standard(&settings, &store), more].concat());
+        let toolbox = Toolbox::start(
+            settings.clone(),
+            users,
+            [builtin::standard(&settings, &store), more].concat(),
+        );
         Ok(Self {
             settings,
             store,
@@ -73,8 +82,21 @@ impl Agent {
     /// `name` is one of the models that the host in use has installed.
     pub async fn choose_model(&self, name: &str) -> Result<()> {
         let configured = self.configured.lock().clone();
-        if configured.model.name.as_ref().is_none_or(|model| model.provider == Provider::Ollama) {
-            self.store.set_fact(Fact::Model, &Choice { chosen: name.into(), configured: name_in(&configured) }).await?;
+        if configured
+            .model
+            .name
+            .as_ref()
+            .is_none_or(|model| model.provider == Provider::Ollama)
+        {
+            self.store
+                .set_fact(
+                    Fact::Model,
+                    &Choice {
+                        chosen: name.into(),
+                        configured: name_in(&configured),
+                    },
+                )
+                .await?;
         }
         self.reconfigure(configured).await
     }

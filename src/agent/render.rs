@@ -31,19 +31,36 @@ pub fn preamble(frame: &Frame, history: &History) -> Vec<Message> {
         ("Your notes on what was said earlier", &history.summary),
     ];
     let parts: Vec<_> = (parts.iter())
-        .filter_map(|(title, said)| Some(format!("{title}:\n{}", frame.defuser.text(said.as_ref()?))))
+        .filter_map(|(title, said)| {
+            Some(format!("{title}:\n{}", frame.defuser.text(said.as_ref()?)))
+        })
         .collect();
-    if parts.is_empty() { Vec::new() } else { vec![notice(&parts.join("\n\n")), Message::assistant("Understood.")] }
+    if parts.is_empty() {
+        Vec::new()
+    } else {
+        vec![
+            notice(&parts.join("\n\n")),
+            Message::assistant("Understood."),
+        ]
+    }
 }
 
 pub fn messages(frame: &Frame, turn: &Turn, detail: Detail) -> Vec<Message> {
-    let render = Render { frame, turn, detail };
+    let render = Render {
+        frame,
+        turn,
+        detail,
+    };
     let mut messages = vec![render.question()];
     for step in &turn.steps {
         messages.push(render.reply(step));
         messages.extend(step.calls.iter().map(|call| render.result(call)));
     }
-    if detail != Detail::Current && messages.last().is_some_and(|last| last.role != Role::Assistant) {
+    if detail != Detail::Current
+        && messages
+            .last()
+            .is_some_and(|last| last.role != Role::Assistant)
+    {
         messages.push(Message::assistant("(interrupted before answering)"));
     }
     // Images are dear, so only as many of the latest stay as fit a third of the context.
@@ -66,14 +83,23 @@ pub enum Nudge {
 pub fn current(frame: &Frame, turn: &Turn, nudge: Option<Nudge>) -> Vec<Message> {
     let mut messages = messages(frame, turn, Detail::Current);
     // A small model answers whatever it read last, so the question comes again.
-    let question = || frame.defuser.text(&text::line(&turn.question.text, 400)).into_owned();
+    let question = || {
+        frame
+            .defuser
+            .text(&text::line(&turn.question.text, 400))
+            .into_owned()
+    };
     let said = match nudge {
         None => return messages,
         Some(Nudge::TryAgain) => {
-            "Your reply was empty or unreadable. Call a tool by its exact name, or answer in words.".into()
+            "Your reply was empty or unreadable. Call a tool by its exact name, or answer in words."
+                .into()
         }
         Some(Nudge::AnswerNow) => {
-            format!("Call no more tools. Answer now, in words, from the results above: \"{}\"", question())
+            format!(
+                "Call no more tools. Answer now, in words, from the results above: \"{}\"",
+                question()
+            )
         }
     };
     messages.push(notice(&said));
@@ -81,8 +107,18 @@ pub fn current(frame: &Frame, turn: &Turn, nudge: Option<Nudge>) -> Vec<Message>
 }
 
 fn speaker(person: &Person) -> String {
-    let plain = |name: &str| text::line(&name.replace(['[', ']', '(', ')', '@', '<', '>', ','], " "), 32);
-    match person.nickname.as_deref().map(plain).filter(|nickname| *nickname != person.username) {
+    let plain = |name: &str| {
+        text::line(
+            &name.replace(['[', ']', '(', ')', '@', '<', '>', ','], " "),
+            32,
+        )
+    };
+    match person
+        .nickname
+        .as_deref()
+        .map(plain)
+        .filter(|nickname| *nickname != person.username)
+    {
         Some(nickname) => format!("{nickname} (@{})", plain(&person.username)),
         None => format!("@{}", plain(&person.username)),
     }
@@ -96,30 +132,72 @@ struct Render<'a> {
 
 impl Render<'_> {
     fn question(&self) -> Message {
-        let Turn { asker, local_time, question, origin, .. } = self.turn;
+        let Turn {
+            asker,
+            local_time,
+            question,
+            origin,
+            ..
+        } = self.turn;
         let mut parts = vec![question.text.clone()];
-        parts.extend(question.enclosures.iter().map(|Enclosure { title, content }| match content {
-            Ok(material) => format!("{title}:\n\"\"\"\n{}\n\"\"\"", self.material(material, ENCLOSURE_KEPT)),
-            Err(why) => format!("{title} could not be read: {why}"),
-        }));
-        parts.extend(question.suggestions.clone().filter(|_| self.detail != Detail::Stubbed));
-        let occasion = if *origin == Origin::Schedule { ", scheduled earlier and due now" } else { "" };
+        parts.extend(question.enclosures.iter().map(
+            |Enclosure { title, content }| match content {
+                Ok(material) => format!(
+                    "{title}:\n\"\"\"\n{}\n\"\"\"",
+                    self.material(material, ENCLOSURE_KEPT)
+                ),
+                Err(why) => format!("{title} could not be read: {why}"),
+            },
+        ));
+        parts.extend(
+            question
+                .suggestions
+                .clone()
+                .filter(|_| self.detail != Detail::Stubbed),
+        );
+        let occasion = if *origin == Origin::Schedule {
+            ", scheduled earlier and due now"
+        } else {
+            ""
+        };
         let said = parts.join("\n\n");
-        let content =
-            format!("[from {}, {local_time}{occasion}]\n{}", speaker(asker), self.frame.defuser.text(said.trim()));
-        let enclosed = question.enclosures.iter().filter_map(|enclosure| enclosure.content.as_ref().ok());
-        Message { images: enclosed.flat_map(|material| self.images(material)).collect(), ..Message::user(content) }
+        let content = format!(
+            "[from {}, {local_time}{occasion}]\n{}",
+            speaker(asker),
+            self.frame.defuser.text(said.trim())
+        );
+        let enclosed = question
+            .enclosures
+            .iter()
+            .filter_map(|enclosure| enclosure.content.as_ref().ok());
+        Message {
+            images: enclosed
+                .flat_map(|material| self.images(material))
+                .collect(),
+            ..Message::user(content)
+        }
     }
 
     fn reply(&self, step: &Step) -> Message {
         let as_written = |call: &Call| {
             let mut arguments = call.written.1.clone().into();
             self.frame.defuser.json(&mut arguments);
-            (self.frame.defuser.text(&call.written.0).into(), serde_json::from_value(arguments).unwrap_or_default())
+            (
+                self.frame.defuser.text(&call.written.0).into(),
+                serde_json::from_value(arguments).unwrap_or_default(),
+            )
         };
         // Some templates print a reply's text or its calls, and the calls matter more.
-        let text = if step.calls.is_empty() { step.text.as_str() } else { "" };
-        let thinking = if self.detail == Detail::Current { step.thinking.as_str() } else { "" };
+        let text = if step.calls.is_empty() {
+            step.text.as_str()
+        } else {
+            ""
+        };
+        let thinking = if self.detail == Detail::Current {
+            step.thinking.as_str()
+        } else {
+            ""
+        };
         Message {
             calls: step.calls.iter().map(as_written).collect(),
             thinking: self.frame.defuser.text(thinking).into(),
@@ -145,7 +223,10 @@ impl Render<'_> {
         Message {
             role: Role::Tool,
             tool: Some(self.frame.defuser.text(&call.written.0).into()),
-            images: call.outcome().map(|outcome| self.images(&outcome.result)).unwrap_or_default(),
+            images: call
+                .outcome()
+                .map(|outcome| self.images(&outcome.result))
+                .unwrap_or_default(),
             ..Message::user(self.frame.defuser.text(&said))
         }
     }
@@ -166,6 +247,11 @@ impl Render<'_> {
 
     fn images(&self, material: &Material) -> Vec<File> {
         let is_seen = self.detail == Detail::Current && self.frame.profile.vision;
-        material.files.iter().filter(|file| is_seen && file.is_image()).cloned().collect()
+        material
+            .files
+            .iter()
+            .filter(|file| is_seen && file.is_image())
+            .cloned()
+            .collect()
     }
 }

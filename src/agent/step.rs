@@ -15,7 +15,8 @@ use crate::tools::builtin;
 
 /// Steps that a model gets once it has been told to answer.
 const LAST_CHANCES: usize = 2;
-const NO_ANSWER: &str = "The model kept calling tools and gave no answer. Retry, or ask in smaller steps.";
+const NO_ANSWER: &str =
+    "The model kept calling tools and gave no answer. Retry, or ask in smaller steps.";
 
 /// How one try at a step went wrong.
 enum Miss {
@@ -32,7 +33,11 @@ impl<T: Into<Failure>> From<T> for Miss {
 
 impl Agent {
     /// Adds a step to the turn. Returns its ending, if the step made no calls.
-    pub(super) async fn step(&self, live: &Live, carried: &mut Carried) -> Result<Option<Ending>, Failure> {
+    pub(super) async fn step(
+        &self,
+        live: &Live,
+        carried: &mut Carried,
+    ) -> Result<Option<Ending>, Failure> {
         let config = self.settings.get();
         let refused = calls::steps_since_told_to_answer(&live.turn(), config.model.max_steps);
         if refused >= Some(LAST_CHANCES) {
@@ -40,7 +45,9 @@ impl Agent {
         }
         let (mut tries, mut garbled, mut failing_since) = (0, 0, None);
         let (frame, read, reply) = loop {
-            let nudge = refused.map(|_| Nudge::AnswerNow).or((garbled > 1).then_some(Nudge::TryAgain));
+            let nudge = refused
+                .map(|_| Nudge::AnswerNow)
+                .or((garbled > 1).then_some(Nudge::TryAgain));
             let error = match self.try_step(live, carried, nudge).await {
                 Ok(success) => break success,
                 Err(Miss::Other(Failure::Model(Error::Replaced))) => continue,
@@ -50,7 +57,8 @@ impl Agent {
             live.set_activity(Activity::Working);
             tries += 1;
             garbled += u32::from(matches!(error, Error::Passing(_)));
-            let in_patience = failing_since.get_or_insert_with(Instant::now).elapsed() < config.limits.model_outage.0;
+            let in_patience = failing_since.get_or_insert_with(Instant::now).elapsed()
+                < config.limits.model_outage.0;
             let again = match error {
                 Error::Unreachable(_) | Error::Busy(_) => in_patience || tries < 2,
                 Error::TooLong => tries < 6,
@@ -68,11 +76,21 @@ impl Agent {
             }
         };
 
-        let calls = self.propose(live, &frame, read.calls, refused.is_some()).await;
-        let ending = calls.is_empty().then_some(if reply.cut_short { Ending::CutShort } else { Ending::Answered });
+        let calls = self
+            .propose(live, &frame, read.calls, refused.is_some())
+            .await;
+        let ending = calls.is_empty().then_some(if reply.cut_short {
+            Ending::CutShort
+        } else {
+            Ending::Answered
+        });
         live.update(|turn| {
             turn.activity = Activity::Working;
-            turn.steps.push(Step { text: read.text, calls, thinking: reply.thinking });
+            turn.steps.push(Step {
+                text: read.text,
+                calls,
+                thinking: reply.thinking,
+            });
         });
         if ending.is_none() {
             live.save().await?;
@@ -93,18 +111,33 @@ impl Agent {
         let mut on_text = |raw: &str| {
             // Each look goes over the whole reply, so a long one that comes fast is not looked at for every token.
             if raw.len() < 1024 || shown_at.elapsed() > Duration::from_millis(20) {
-                show(live, secrets::redact_unfinished(repair::visible(raw, &is_tool)));
+                show(
+                    live,
+                    secrets::redact_unfinished(repair::visible(raw, &is_tool)),
+                );
                 shown_at = Instant::now();
             }
         };
         let silence = self.settings.get().limits.silent_model.0;
-        let wanted = if nudge == Some(Nudge::AnswerNow) { Wanted::WordsOnly } else { Wanted::Anything };
-        let reply = lease.chat(&prompt, wanted, silence, &mut on_text).await.map_err(Miss::Reply)?;
+        let wanted = if nudge == Some(Nudge::AnswerNow) {
+            Wanted::WordsOnly
+        } else {
+            Wanted::Anything
+        };
+        let reply = lease
+            .chat(&prompt, wanted, silence, &mut on_text)
+            .await
+            .map_err(Miss::Reply)?;
         live.update(|turn| account(turn, &reply.usage));
 
         let mut read = repair::read(&reply, &is_tool);
         secrets::redact_in_place(&mut read.text);
-        if read.text.chars().all(|c| c.is_whitespace() || text::is_hidden(c)) && read.calls.is_empty() {
+        if read
+            .text
+            .chars()
+            .all(|c| c.is_whitespace() || text::is_hidden(c))
+            && read.calls.is_empty()
+        {
             return Err(Miss::Reply(Error::Passing("the reply was empty".into())));
         }
         show(live, read.text.clone());
@@ -120,7 +153,11 @@ impl Agent {
         carried: &mut Carried,
         nudge: Option<Nudge>,
     ) -> Result<(Arc<Frame>, Lease, Prompt), Failure> {
-        let (pool, patience, began) = (self.models.pool(), self.settings.get().limits.model_outage.0, Instant::now());
+        let (pool, patience, began) = (
+            self.models.pool(),
+            self.settings.get().limits.model_outage.0,
+            Instant::now(),
+        );
         let (conversation, priority) = {
             let turn = live.turn();
             (turn.conversation(), Priority::Person(turn.asker.id))
@@ -141,23 +178,39 @@ impl Agent {
             if past.history.summary_lost {
                 self.past_changed(conversation);
             }
-            if held.is_none() && !std::mem::replace(&mut carried.tried_summary, true) && self.is_overdue(&frame, &past)
+            if held.is_none()
+                && !std::mem::replace(&mut carried.tried_summary, true)
+                && self.is_overdue(&frame, &past)
             {
-                live.set_activity(Activity::Delayed("summarising the conversation so far".into()));
+                live.set_activity(Activity::Delayed(
+                    "summarising the conversation so far".into(),
+                ));
                 self.try_summary(conversation, priority, false).await;
                 continue;
             }
-            let choice = self.fit_turn(live, &frame, &pool, &past, nudge, &mut carried.shown_from).await?;
+            let choice = self
+                .fit_turn(live, &frame, &pool, &past, nudge, &mut carried.shown_from)
+                .await?;
             let lease = match held.take() {
                 Some(lease) => lease,
                 None => {
                     carried.steps_on_lease = 0;
-                    pool.lease(Ticket { priority, prompts: choice.fingerprints(), host: None }, patience, notice)
-                        .await?
+                    pool.lease(
+                        Ticket {
+                            priority,
+                            prompts: choice.fingerprints(),
+                            host: None,
+                        },
+                        patience,
+                        notice,
+                    )
+                    .await?
                 }
             };
             // Something may have been erased, or a server may have come up, during the wait.
-            if self.store.revision() != past.history.revision || !Arc::ptr_eq(&frame, &self.frame(profile.clone())) {
+            if self.store.revision() != past.history.revision
+                || !Arc::ptr_eq(&frame, &self.frame(profile.clone()))
+            {
                 held = Some(lease);
                 continue;
             }
@@ -176,12 +229,24 @@ impl Agent {
             }
             frame
                 .searched
-                .then(|| builtin::suggest(&self.toolbox, &turn.question.text, &turn, builtin::Effort::Glance))
+                .then(|| {
+                    builtin::suggest(
+                        &self.toolbox,
+                        &turn.question.text,
+                        &turn,
+                        builtin::Effort::Glance,
+                    )
+                })
                 .flatten()
         };
         live.update(|turn| {
             turn.question.suggestions = suggestions;
-            for enclosure in turn.question.enclosures.iter_mut().filter(|_| !frame.profile.vision) {
+            for enclosure in turn
+                .question
+                .enclosures
+                .iter_mut()
+                .filter(|_| !frame.profile.vision)
+            {
                 if enclosure
                     .content
                     .as_ref()
@@ -206,16 +271,31 @@ impl Agent {
             let (whole, number, bytes) = {
                 let turn = live.turn();
                 let tail = render::current(frame, &turn, nudge);
-                match past.fit(frame, &pool.estimator(), frame.budget(), tail, Some(&turn), shown_from) {
+                match past.fit(
+                    frame,
+                    &pool.estimator(),
+                    frame.budget(),
+                    tail,
+                    Some(&turn),
+                    shown_from,
+                ) {
                     Fit::Ready(choice) => return Ok(choice),
                     Fit::Cut(number, bytes) => {
                         let material = turn.materials().find(|material| material.number == number);
-                        (material.and_then(|material| material.clone().shorten(bytes)), number, bytes)
+                        (
+                            material.and_then(|material| material.clone().shorten(bytes)),
+                            number,
+                            bytes,
+                        )
                     }
                 }
             };
             self.store.keep_blobs(live.id, whole.as_slice()).await?;
-            live.update(|turn| turn.materials_mut().find(|material| material.number == number)?.shorten(bytes));
+            live.update(|turn| {
+                turn.materials_mut()
+                    .find(|material| material.number == number)?
+                    .shorten(bytes)
+            });
         }
     }
 }
@@ -225,7 +305,9 @@ fn show(live: &Live, draft: String) {
         return live.set_activity(Activity::Working);
     }
     live.update(|turn| {
-        turn.timing.first_word.get_or_insert_with(|| live.began.elapsed());
+        turn.timing
+            .first_word
+            .get_or_insert_with(|| live.began.elapsed());
         turn.activity = Activity::Writing(draft);
     });
 }

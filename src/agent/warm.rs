@@ -57,14 +57,23 @@ impl Warmer {
 
 impl Wishes {
     fn remove(&mut self, gone: impl Fn(&Typist) -> bool) {
-        for typist in self.typists.extract_if(.., |typist| gone(typist)).filter(|typist| typist.has_cost) {
-            let misses = self.misses.get(&typist.conversation).map_or(0, |(misses, _)| *misses);
-            self.misses.insert(typist.conversation, (misses + 1, Instant::now()));
+        for typist in self
+            .typists
+            .extract_if(.., |typist| gone(typist))
+            .filter(|typist| typist.has_cost)
+        {
+            let misses = self
+                .misses
+                .get(&typist.conversation)
+                .map_or(0, |(misses, _)| *misses);
+            self.misses
+                .insert(typist.conversation, (misses + 1, Instant::now()));
         }
     }
 
     fn forget(&mut self, conversation: Id) {
-        self.typists.retain(|typist| typist.conversation != conversation);
+        self.typists
+            .retain(|typist| typist.conversation != conversation);
         self.changed.take_if(|changed| *changed == conversation);
         self.from_before.take_if(|before| *before == conversation);
     }
@@ -78,24 +87,34 @@ impl Wishes {
 
     fn first_typist(&mut self) -> Option<Id> {
         self.remove(|typist| typist.seen.elapsed() > TYPING_LASTS);
-        self.misses.retain(|_, (_, last)| last.elapsed() < Duration::from_secs(3600));
+        self.misses
+            .retain(|_, (_, last)| last.elapsed() < Duration::from_secs(3600));
         let is_resting = |(misses, last): &(u32, Instant)| {
             misses
                 .checked_sub(FREE_MISSES + 1)
                 .is_some_and(|over| last.elapsed() < Duration::from_secs(30 << over.min(4)))
         };
-        self.typists.iter().map(|typist| typist.conversation).find(|id| !self.misses.get(id).is_some_and(is_resting))
+        self.typists
+            .iter()
+            .map(|typist| typist.conversation)
+            .find(|id| !self.misses.get(id).is_some_and(is_resting))
     }
 }
 
 impl Agent {
     pub fn typing(&self, conversation: Id, person: Id) {
         let typists = &mut self.warmer.wishes.lock().typists;
-        match typists.iter().position(|typist| (typist.conversation, typist.person) == (conversation, person)) {
+        match typists
+            .iter()
+            .position(|typist| (typist.conversation, typist.person) == (conversation, person))
+        {
             Some(known) => typists[known].seen = Instant::now(),
-            None if typists.len() < MOST_TYPISTS => {
-                typists.push(Typist { conversation, person, seen: Instant::now(), has_cost: false })
-            }
+            None if typists.len() < MOST_TYPISTS => typists.push(Typist {
+                conversation,
+                person,
+                seen: Instant::now(),
+                has_cost: false,
+            }),
             None => {}
         }
         self.warmer.wake();
@@ -142,16 +161,29 @@ impl Agent {
 
     /// False if there is nothing to do.
     async fn warm_a_little(&self, pool: &Arc<Pool>) -> Result<bool, Failure> {
-        let Some(profile) = pool.known_profile().filter(|profile| profile.worth_warming && pool.capacity() > 0) else {
+        let Some(profile) = pool
+            .known_profile()
+            .filter(|profile| profile.worth_warming && pool.capacity() > 0)
+        else {
             return Ok(false);
         };
         let frame = self.frame(profile);
-        let head = Prompt { head: frame.head.clone(), messages: Vec::new() };
+        let head = Prompt {
+            head: frame.head.clone(),
+            messages: Vec::new(),
+        };
         if let Some(host) = pool.cold_host(&head.fingerprint()) {
-            let ticket = Ticket { priority: Priority::WarmUp, prompts: vec![head.fingerprint()], host: Some(host) };
+            let ticket = Ticket {
+                priority: Priority::WarmUp,
+                prompts: vec![head.fingerprint()],
+                host: Some(host),
+            };
             // That host may go down while this waits for it.
-            let Ok(lease) =
-                tokio::time::timeout(Duration::from_secs(5), pool.lease(ticket, Duration::ZERO, |_| {})).await
+            let Ok(lease) = tokio::time::timeout(
+                Duration::from_secs(5),
+                pool.lease(ticket, Duration::ZERO, |_| {}),
+            )
+            .await
             else {
                 return Ok(true);
             };
@@ -159,14 +191,20 @@ impl Agent {
             return Ok(true);
         }
 
-        let Some((conversation, keep_whole)) = self.warmer.wishes.lock().first() else { return Ok(false) };
+        let Some((conversation, keep_whole)) = self.warmer.wishes.lock().first() else {
+            return Ok(false);
+        };
         let past = self.past(&frame, conversation).await?;
         if past.is_empty() {
             self.warmer.wishes.lock().forget(conversation);
             return Ok(true);
         }
         let mut choice = past.followed_by(&frame, &pool.estimator(), frame.budget(), Vec::new());
-        let ticket = Ticket { priority: Priority::WarmUp, prompts: choice.fingerprints(), host: None };
+        let ticket = Ticket {
+            priority: Priority::WarmUp,
+            prompts: choice.fingerprints(),
+            host: None,
+        };
         // What is wanted may change before the model is free, so a warm-up does not stand in line.
         let Some(lease) = pool.lease_if_free(ticket) else {
             tokio::time::sleep(Duration::from_millis(100)).await;
@@ -191,7 +229,12 @@ impl Agent {
 
     /// Unless no more than `spare` tokens of `prompt` are unread, has the host read about a second's worth of them.
     /// A person who comes meanwhile must wait, since Ollama finishes reading whatever it has begun.
-    pub(super) async fn read_ahead(&self, lease: &Lease, prompt: &Prompt, spare: usize) -> Result<bool, Error> {
+    pub(super) async fn read_ahead(
+        &self,
+        lease: &Lease,
+        prompt: &Prompt,
+        spare: usize,
+    ) -> Result<bool, Error> {
         let print = prompt.fingerprint();
         let unread = lease.reread(&print);
         if unread <= spare {
@@ -199,7 +242,14 @@ impl Agent {
         }
         let mut slice = prompt.start(print.tokens() - unread + lease.reading_speed() as usize);
         slice.messages.push(Message::user("Hi"));
-        lease.chat(&slice, Wanted::AtMost(1), self.settings.get().limits.silent_model.0, &mut |_| {}).await?;
+        lease
+            .chat(
+                &slice,
+                Wanted::AtMost(1),
+                self.settings.get().limits.silent_model.0,
+                &mut |_| {},
+            )
+            .await?;
         Ok(true)
     }
 }

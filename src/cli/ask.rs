@@ -24,7 +24,8 @@ const INTERRUPTED: u8 = 130;
 pub async fn ask(config: Config, text: &str, as_json: bool) -> Result<ExitCode> {
     let question = question(text, (config.limits.attachment_mib as u64) << 20).await?;
     let ended = super::any_signal(&[SignalKind::terminate(), SignalKind::hangup()])?;
-    let turns = terminal::start(config, Store::in_memory().await?, Users::Operator, START_UP).await?;
+    let turns =
+        terminal::start(config, Store::in_memory().await?, Users::Operator, START_UP).await?;
     // What has gone down a pipe cannot be taken back if the reply fails and is asked for again.
     let streams = !as_json && io::stdout().is_terminal();
     let answered = async {
@@ -53,18 +54,32 @@ async fn question(text: &str, limit: u64) -> Result<Question> {
     if !io::stdin().is_terminal() {
         io::stdin().take(limit + 1).read_to_end(&mut piped)?;
     }
-    ensure!(piped.len() as u64 <= limit, "what was piped in is larger than the limit of {}", text::bytes(limit));
+    ensure!(
+        piped.len() as u64 <= limit,
+        "what was piped in is larger than the limit of {}",
+        text::bytes(limit)
+    );
     let material = attachments::read("input", piped.into())
         .await
         .map_err(|why| anyhow!("what was piped in cannot be read: {why}"))?;
-    let mut question = Question { text: text.trim().into(), ..Question::default() };
+    let mut question = Question {
+        text: text.trim().into(),
+        ..Question::default()
+    };
     if material.files.is_empty()
-        && (material.text.trim().is_empty() || (question.text.is_empty() && material.length <= LONGEST_QUESTION))
+        && (material.text.trim().is_empty()
+            || (question.text.is_empty() && material.length <= LONGEST_QUESTION))
     {
         question.text += material.text.trim();
-        ensure!(!question.text.is_empty(), "there is no question; try: packllama ask \"what time is it?\"");
+        ensure!(
+            !question.text.is_empty(),
+            "there is no question; try: packllama ask \"what time is it?\""
+        );
     } else {
-        question.enclosures.push(Enclosure { title: "The input".into(), content: Ok(material) });
+        question.enclosures.push(Enclosure {
+            title: "The input".into(),
+            content: Ok(material),
+        });
     }
     Ok(question)
 }

@@ -15,13 +15,14 @@ use crate::store::Store;
 use crate::tools::Users;
 use crate::turns::Turns;
 
-const HELP: &str =
-    "Ask anything. /tools lists the tools, /reset starts afresh, Ctrl-C stops an answer, and quit leaves.";
+const HELP: &str = "Ask anything. /tools lists the tools, /reset starts afresh, Ctrl-C stops an answer, and quit leaves.";
 
 pub async fn chat(config: Config) -> Result<()> {
     let ended = super::any_signal(&[SignalKind::terminate(), SignalKind::hangup()])?;
     let database = config.data_dir.join("terminal.db");
-    let store = Store::open(&database).await.map_err(|error| super::unusable(&database, error))?;
+    let store = Store::open(&database)
+        .await
+        .map_err(|error| super::unusable(&database, error))?;
     let turns = terminal::start(config, store, Users::Operator, super::run::START_UP).await?;
     turns.start_upkeep();
     let outcome = tokio::select! {
@@ -33,7 +34,10 @@ pub async fn chat(config: Config) -> Result<()> {
 }
 
 async fn converse(turns: &Arc<Turns>) -> Result<()> {
-    let (mut editor, history) = (DefaultEditor::new()?, turns.agent.settings.get().data_dir.join("terminal-lines"));
+    let (mut editor, history) = (
+        DefaultEditor::new()?,
+        turns.agent.settings.get().data_dir.join("terminal-lines"),
+    );
     // There is none the first time.
     editor.load_history(&history).ok();
     if input::has_person() {
@@ -43,7 +47,8 @@ async fn converse(turns: &Arc<Turns>) -> Result<()> {
         let _kept = input::KeptTerminal::new();
         let read;
         let prompt = if input::has_person() { "\n> " } else { "" };
-        (read, editor) = tokio::task::spawn_blocking(move || (editor.readline(prompt), editor)).await?;
+        (read, editor) =
+            tokio::task::spawn_blocking(move || (editor.readline(prompt), editor)).await?;
         let line = match read {
             Ok(line) => line,
             Err(ReadlineError::Interrupted) => "/help".into(),
@@ -62,11 +67,28 @@ async fn converse(turns: &Arc<Turns>) -> Result<()> {
                 turns.agent.models.pool().known_profile(),
             )
             .await)?,
-            "/reset" => say(turns.reset(CONVERSATION).await.map(|_| "Starting afresh.")?)?,
-            command if command.strip_prefix('/').is_some_and(|word| word.chars().all(char::is_alphabetic)) => {
+            "/reset" => say(turns
+                .reset(CONVERSATION)
+                .await
+                .map(|_| "Starting afresh.")?)?,
+            command
+                if command
+                    .strip_prefix('/')
+                    .is_some_and(|word| word.chars().all(char::is_alphabetic)) =>
+            {
                 say(HELP)?
             }
-            text => drop(terminal::answer(turns, Question { text: text.into(), ..Question::default() }, true).await?),
+            text => drop(
+                terminal::answer(
+                    turns,
+                    Question {
+                        text: text.into(),
+                        ..Question::default()
+                    },
+                    true,
+                )
+                .await?,
+            ),
         }
     }
 }

@@ -44,14 +44,24 @@ pub async fn init(sources: Sources, options: Options) -> Result<()> {
         file.extension().is_some_and(|ending| ending == "toml"),
         "--config names the .toml file to write; --mcp names an mcpServers file"
     );
-    ensure!(options.force || !file.exists(), "{} is there already; --force replaces it", file.display());
-    ensure!(options.yes || input::has_person(), "there is no terminal to ask in; --yes asks nothing");
+    ensure!(
+        options.force || !file.exists(),
+        "{} is there already; --force replaces it",
+        file.display()
+    );
+    ensure!(
+        options.yes || input::has_person(),
+        "there is no terminal to ask in; --yes asks nothing"
+    );
     let config = sources.complete(Config::default())?;
 
     let token = token(&config, &options).await?;
     let mut written = model(&config, &options).await?;
     if std::env::var_os("OLLAMA_HOST").is_some() {
-        written += &format!("\n[ollama]\nhosts = [{}]\n", Value::from(config.ollama.hosts[0].url.as_str()));
+        written += &format!(
+            "\n[ollama]\nhosts = [{}]\n",
+            Value::from(config.ollama.hosts[0].url.as_str())
+        );
     }
     if let Some(servers) = servers_file(&options).await? {
         written += &servers_section(&servers, &file, &options).await?;
@@ -59,12 +69,22 @@ pub async fn init(sources: Sources, options: Options) -> Result<()> {
     if file.exists() {
         std::fs::rename(&file, file.with_extension("toml.old"))?;
     }
-    write_private(&file, written.as_bytes()).with_context(|| format!("{} could not be written", file.display()))?;
+    write_private(&file, written.as_bytes())
+        .with_context(|| format!("{} could not be written", file.display()))?;
     write_private(&config.token_file(), token.as_bytes())
         .with_context(|| format!("{} could not be written", config.token_file().display()))?;
-    let flag = sources.file.map(|file| format!(" --config {}", file.display())).unwrap_or_default();
-    say(format!("\nWrote {}, and the token to {}.", file.display(), config.token_file().display()))?;
-    Ok(say(format!("`packllama doctor{flag}` checks it, and `packllama run{flag}` starts the bot."))?)
+    let flag = sources
+        .file
+        .map(|file| format!(" --config {}", file.display()))
+        .unwrap_or_default();
+    say(format!(
+        "\nWrote {}, and the token to {}.",
+        file.display(),
+        config.token_file().display()
+    ))?;
+    Ok(say(format!(
+        "`packllama doctor{flag}` checks it, and `packllama run{flag}` starts the bot."
+    ))?)
 }
 
 async fn token(config: &Config, options: &Options) -> Result<String> {
@@ -91,12 +111,14 @@ async fn token(config: &Config, options: &Options) -> Result<String> {
             }
             Err(error) if options.yes || !error.is::<ConfigError>() => return Err(error),
             Err(error) if token.is_ok() => say(error.to_string())?,
-            Err(_) => {
-                say("Make an application at https://discord.com/developers/applications, and press Bot > Reset Token.")?
-            }
+            Err(_) => say(
+                "Make an application at https://discord.com/developers/applications, and press Bot > Reset Token.",
+            )?,
         }
         match input::secret("Paste the token (it is not shown): ").await? {
-            pasted if pasted.trim().is_empty() => bail!("no token was given; `packllama chat` works without one"),
+            pasted if pasted.trim().is_empty() => {
+                bail!("no token was given; `packllama chat` works without one")
+            }
             pasted => token = Ok(config::tidy_secret(&pasted)),
         }
     }
@@ -120,37 +142,66 @@ async fn video_memory(memory: u64) -> u64 {
         .args(["--query-gpu=memory.total", "--format=csv,noheader,nounits"])
         .output()
         .await;
-    let nvidia = String::from_utf8(nvidia.map(|output| output.stdout).unwrap_or_default()).unwrap_or_default();
+    let nvidia = String::from_utf8(nvidia.map(|output| output.stdout).unwrap_or_default())
+        .unwrap_or_default();
     let amd = (0..4).filter_map(|card| {
-        std::fs::read_to_string(format!("/sys/class/drm/card{card}/device/mem_info_vram_total")).ok()
+        std::fs::read_to_string(format!(
+            "/sys/class/drm/card{card}/device/mem_info_vram_total"
+        ))
+        .ok()
     });
-    let in_bytes = nvidia.lines().filter_map(|mebibytes| Some(mebibytes.trim().parse::<u64>().ok()? << 20));
-    in_bytes.chain(amd.filter_map(|bytes| bytes.trim().parse().ok())).max().unwrap_or_default()
+    let in_bytes = nvidia
+        .lines()
+        .filter_map(|mebibytes| Some(mebibytes.trim().parse::<u64>().ok()? << 20));
+    in_bytes
+        .chain(amd.filter_map(|bytes| bytes.trim().parse().ok()))
+        .max()
+        .unwrap_or_default()
 }
 
 async fn model(config: &Config, options: &Options) -> Result<String> {
     let mut machine = sysinfo::System::new()?;
     machine.refresh_memory();
-    let (memory, video) = (machine.total_memory(), video_memory(machine.total_memory()).await);
+    let (memory, video) = (
+        machine.total_memory(),
+        video_memory(machine.total_memory()).await,
+    );
     let (fits, context) = fitting(video, memory);
-    say(format!("This machine has {} GiB of memory, and {} GiB on a GPU.", memory / GIB, video / GIB))?;
-    let installed = Ollama::new(&config.ollama.hosts[0].url)?.best_installed().await;
+    say(format!(
+        "This machine has {} GiB of memory, and {} GiB on a GPU.",
+        memory / GIB,
+        video / GIB
+    ))?;
+    let installed = Ollama::new(&config.ollama.hosts[0].url)?
+        .best_installed()
+        .await;
     if let Err(error) = &installed {
-        say(format!("Ollama does not answer ({error}). Get it at https://ollama.com; the bot then pulls the model."))?;
+        say(format!(
+            "Ollama does not answer ({error}). Get it at https://ollama.com; the bot then pulls the model."
+        ))?;
     }
-    let mut name = config
-        .model
-        .name
-        .clone()
-        .map_or_else(|| installed.ok().flatten().unwrap_or(fits.into()), |given| given.to_string());
+    let mut name = config.model.name.clone().map_or_else(
+        || installed.ok().flatten().unwrap_or(fits.into()),
+        |given| given.to_string(),
+    );
     if config.model.name.is_none() && !options.yes {
-        name = input::line(&format!("Model [{name}]: ")).await?.filter(|typed| !typed.is_empty()).unwrap_or(name);
+        name = input::line(&format!("Model [{name}]: "))
+            .await?
+            .filter(|typed| !typed.is_empty())
+            .unwrap_or(name);
     }
     name.parse::<config::ModelName>().map_err(ConfigError)?;
     // Nothing is known of the size of another model, so it gets no more than the usual.
-    let context = options.context.unwrap_or(if name == fits { context } else { context.min(8192) });
+    let context = options.context.unwrap_or(if name == fits {
+        context
+    } else {
+        context.min(8192)
+    });
     say(format!("Using {name}, with a context of {context} tokens."))?;
-    Ok(format!("[model]\nname = {}\ncontext = {context}\n", Value::from(name)))
+    Ok(format!(
+        "[model]\nname = {}\ncontext = {context}\n",
+        Value::from(name)
+    ))
 }
 
 async fn servers_file(options: &Options) -> Result<Option<PathBuf>> {
@@ -159,40 +210,73 @@ async fn servers_file(options: &Options) -> Result<Option<PathBuf>> {
         dirs::config_dir().map(|folder| folder.join("Claude/claude_desktop_config.json")),
         dirs::home_dir().map(|home| home.join(".cursor/mcp.json")),
     ];
-    let Some(file) = options
-        .mcp
-        .clone()
-        .or_else(|| here.into_iter().chain(elsewhere.into_iter().flatten()).find(|file| file.is_file()))
-    else {
+    let Some(file) = options.mcp.clone().or_else(|| {
+        here.into_iter()
+            .chain(elsewhere.into_iter().flatten())
+            .find(|file| file.is_file())
+    }) else {
         return Ok(None);
     };
-    let found = match (Sources { file: Some(file.clone()), model: None }).load() {
-        Err(error) if options.mcp.is_none() => return Ok(say(format!("\nNot imported: {error}")).map(|()| None)?),
+    let found = match (Sources {
+        file: Some(file.clone()),
+        model: None,
+    })
+    .load()
+    {
+        Err(error) if options.mcp.is_none() => {
+            return Ok(say(format!("\nNot imported: {error}")).map(|()| None)?);
+        }
         found => found?,
     };
     say(format!("\n{} has these servers:", file.display()))?;
     for (name, server) in &found.mcp.servers {
-        let line: Vec<_> = server.command.iter().chain(&server.args).chain(&server.url).map(String::as_str).collect();
-        say(format!("  {name}: {}", config::secrets::redact(&line.join(" "))))?;
+        let line: Vec<_> = server
+            .command
+            .iter()
+            .chain(&server.args)
+            .chain(&server.url)
+            .map(String::as_str)
+            .collect();
+        say(format!(
+            "  {name}: {}",
+            config::secrets::redact(&line.join(" "))
+        ))?;
     }
     let wanted = options.yes
-        || input::confirm("Start them, and give the bot their tools?", true).await?.context("interrupted")?;
+        || input::confirm("Start them, and give the bot their tools?", true)
+            .await?
+            .context("interrupted")?;
     Ok(wanted.then(|| std::path::absolute(file)).transpose()?)
 }
 
 /// By its mark or by its name, which is only a guess.
 fn seems_to_read(tool: &Tool) -> bool {
-    tool.read_only || tool.title.split(['_', '-']).any(|word| matches!(word, "get" | "list" | "search" | "read"))
+    tool.read_only
+        || tool
+            .title
+            .split(['_', '-'])
+            .any(|word| matches!(word, "get" | "list" | "search" | "read"))
 }
 
 async fn servers_section(servers: &Path, own_file: &Path, options: &Options) -> Result<String> {
-    let mut config = Sources { file: Some(servers.into()), model: None }.load()?;
+    let mut config = Sources {
+        file: Some(servers.into()),
+        model: None,
+    }
+    .load()?;
     config.files.push(std::path::absolute(own_file)?);
     let settings = Settings::new(config);
     let toolbox = tools::as_in_discord(&settings).await?;
-    let mut written = format!("\n[mcp]\nfiles = [{}]\n", Value::from(servers.to_string_lossy().as_ref()));
+    let mut written = format!(
+        "\n[mcp]\nfiles = [{}]\n",
+        Value::from(servers.to_string_lossy().as_ref())
+    );
     for server in toolbox.servers() {
-        let failure = if let State::Failed(why) = server.state() { Some(why) } else { None };
+        let failure = if let State::Failed(why) = server.state() {
+            Some(why)
+        } else {
+            None
+        };
         failure
             .into_iter()
             .chain(server.warnings())
@@ -204,27 +288,39 @@ async fn servers_section(servers: &Path, own_file: &Path, options: &Options) -> 
             )
         };
         let catalog = toolbox.catalog();
-        let own = catalog
-            .tools
-            .iter()
-            .filter(|tool| tool.server.as_ref() == Some(&server.name) && seems_to_read(tool) && asks(tool));
+        let own = catalog.tools.iter().filter(|tool| {
+            tool.server.as_ref() == Some(&server.name) && seems_to_read(tool) && asks(tool)
+        });
         let titles: Vec<_> = own.map(|tool| tool.title.as_str()).collect();
         if titles.is_empty() {
             continue;
         }
-        say(format!("\nThese tools of {} ask first, but seem only to read: {}", server.name, titles.join(", ")))?;
+        say(format!(
+            "\nThese tools of {} ask first, but seem only to read: {}",
+            server.name,
+            titles.join(", ")
+        ))?;
         let question = "Let every member use them unasked, with this server's access?";
-        let allowed =
-            options.allow || (!options.yes && input::confirm(question, false).await?.context("interrupted")?);
+        let allowed = options.allow
+            || (!options.yes
+                && input::confirm(question, false)
+                    .await?
+                    .context("interrupted")?);
         let rules = [("allow".into(), titles.into())].into_iter().collect();
         let section = toml::to_string(&nested(&["mcp", "servers", &server.name], rules))?;
         let mark = if allowed { "" } else { "# " };
-        written += &section.lines().fold(String::from("\n"), |all, line| format!("{all}{mark}{line}\n"));
+        written += &section.lines().fold(String::from("\n"), |all, line| {
+            format!("{all}{mark}{line}\n")
+        });
     }
     toolbox.close().await;
     Ok(written)
 }
 
 fn nested(path: &[&str], innermost: toml::Table) -> toml::Table {
-    path.iter().rfold(innermost, |inner, key| [((*key).to_owned(), Value::Table(inner))].into_iter().collect())
+    path.iter().rfold(innermost, |inner, key| {
+        [((*key).to_owned(), Value::Table(inner))]
+            .into_iter()
+            .collect()
+    })
 }

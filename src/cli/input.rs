@@ -15,9 +15,15 @@ pub async fn line(prompt: &str) -> Result<Option<String>> {
     let prompt = super::terminal::inert(prompt);
     let _kept = KeptTerminal::new();
     let read = tokio::task::spawn_blocking(move || {
-        let behavior = if has_person() { rustyline::Behavior::PreferTerm } else { rustyline::Behavior::Stdio };
-        rustyline::DefaultEditor::with_config(rustyline::Config::builder().behavior(behavior).build())?
-            .readline(&prompt)
+        let behavior = if has_person() {
+            rustyline::Behavior::PreferTerm
+        } else {
+            rustyline::Behavior::Stdio
+        };
+        rustyline::DefaultEditor::with_config(
+            rustyline::Config::builder().behavior(behavior).build(),
+        )?
+        .readline(&prompt)
     });
     match read.await? {
         Ok(line) => Ok(Some(line.trim().into())),
@@ -29,8 +35,18 @@ pub async fn line(prompt: &str) -> Result<Option<String>> {
 /// None after Ctrl-C. What was typed before the question was there is no answer to it.
 pub async fn confirm(question: &str, usual: bool) -> Result<Option<bool>> {
     termios::tcflush(io::stdin(), termios::QueueSelector::IFlush)?;
-    let typed = line(&format!("{question} [{}] ", if usual { "Y/n" } else { "y/N" })).await?;
-    Ok(typed.map(|typed| if typed.is_empty() { usual } else { matches!(typed.to_lowercase().as_str(), "y" | "yes") }))
+    let typed = line(&format!(
+        "{question} [{}] ",
+        if usual { "Y/n" } else { "y/N" }
+    ))
+    .await?;
+    Ok(typed.map(|typed| {
+        if typed.is_empty() {
+            usual
+        } else {
+            matches!(typed.to_lowercase().as_str(), "y" | "yes")
+        }
+    }))
 }
 
 /// Puts the terminal back as it was, for a process that ends while a thread is still reading from it.
@@ -54,6 +70,10 @@ impl Drop for KeptTerminal {
 pub async fn secret(prompt: &'static str) -> Result<String> {
     let _kept = KeptTerminal::new();
     let terminal = console::Term::stderr();
-    Ok(tokio::task::spawn_blocking(move || terminal.write_str(prompt).and_then(|()| terminal.read_secure_line()))
-        .await??)
+    Ok(tokio::task::spawn_blocking(move || {
+        terminal
+            .write_str(prompt)
+            .and_then(|()| terminal.read_secure_line())
+    })
+    .await??)
 }

@@ -35,7 +35,13 @@ pub struct Arguments {
     #[command(subcommand)]
     command: Command,
     /// A TOML configuration, an mcpServers JSON file or a bridge_config.json [default: ~/.config/packllama/config.toml]
-    #[arg(long, short, global = true, env = "PACKLLAMA_CONFIG", value_name = "FILE")]
+    #[arg(
+        long,
+        short,
+        global = true,
+        env = "PACKLLAMA_CONFIG",
+        value_name = "FILE"
+    )]
     config: Option<PathBuf>,
     /// Such as qwen3:8b, openai:gpt-4.1 or anthropic:claude-sonnet-4-5
     #[arg(long, short, global = true, env = "PACKLLAMA_MODEL")]
@@ -101,40 +107,68 @@ impl Arguments {
             // These say for themselves what is wrong.
             _ => (LevelFilter::OFF, false),
         };
-        logging::start(self.log.unwrap_or(usual), matches!(self.command, Command::Run { .. }), as_json);
+        logging::start(
+            self.log.unwrap_or(usual),
+            matches!(self.command, Command::Run { .. }),
+            as_json,
+        );
         crate::install_tls();
         // One thread is plenty for waiting on a model, and it keeps events in the order in which they came.
-        let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(
-            |runtime| {
+        let outcome = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .map_err(Into::into)
+            .and_then(|runtime| {
                 let outcome = runtime.block_on(self.dispatch());
                 runtime.shutdown_background();
                 outcome
-            },
-        );
+            });
         outcome.unwrap_or_else(|error| {
-            if error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != std::io::ErrorKind::BrokenPipe)
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_none_or(|error| error.kind() != std::io::ErrorKind::BrokenPipe)
             {
-                writeln!(std::io::stderr(), "packllama: {}", terminal::inert(&secrets::redact(&format!("{error:#}"))))
-                    .ok();
+                writeln!(
+                    std::io::stderr(),
+                    "packllama: {}",
+                    terminal::inert(&secrets::redact(&format!("{error:#}")))
+                )
+                .ok();
             }
-            if error.is::<ConfigError>() { BAD_CONFIGURATION.into() } else { ExitCode::FAILURE }
+            if error.is::<ConfigError>() {
+                BAD_CONFIGURATION.into()
+            } else {
+                ExitCode::FAILURE
+            }
         })
     }
 
     async fn dispatch(self) -> Result<ExitCode> {
-        let sources = Sources { file: self.config, model: self.model };
+        let sources = Sources {
+            file: self.config,
+            model: self.model,
+        };
         match self.command {
             Command::Run { listen, .. } => run::run(sources, listen).await?,
             Command::Chat => chat::chat(sources.load()?).await?,
-            Command::Ask { text, json } => return ask::ask(sources.load()?, &text.join(" "), json).await,
+            Command::Ask { text, json } => {
+                return ask::ask(sources.load()?, &text.join(" "), json).await;
+            }
             Command::Tools => until_interrupted(tools::list(sources.load()?)).await?,
             Command::Init(options) => until_interrupted(init::init(sources, options)).await?,
-            Command::Doctor { json } => return until_interrupted(doctor::doctor(&sources, json)).await,
+            Command::Doctor { json } => {
+                return until_interrupted(doctor::doctor(&sources, json)).await;
+            }
             Command::Login { server } => login::login(&sources.load()?, &server).await?,
             Command::Backup { file } => backup(&sources.load()?.database(), &file).await?,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Self::command(), env!("CARGO_PKG_NAME"), &mut script);
+                clap_complete::generate(
+                    shell,
+                    &mut Self::command(),
+                    env!("CARGO_PKG_NAME"),
+                    &mut script,
+                );
                 std::io::stdout().write_all(&script)?;
             }
             Command::Isolated { job } => return Ok(u8::from(!job.do_here()?).into()),
@@ -149,9 +183,20 @@ async fn backup(database: &Path, file: &Path) -> Result<()> {
         "there is no database at {}; name the bot's configuration with --config",
         database.display()
     );
-    anyhow::ensure!(!file.exists(), "{} exists already, and a backup replaces nothing", file.display());
-    store::backup(database, file).await.with_context(|| format!("no backup was written to {}", file.display()))?;
-    Ok(writeln!(std::io::stdout(), "Copied {} to {}.", database.display(), file.display())?)
+    anyhow::ensure!(
+        !file.exists(),
+        "{} exists already, and a backup replaces nothing",
+        file.display()
+    );
+    store::backup(database, file)
+        .await
+        .with_context(|| format!("no backup was written to {}", file.display()))?;
+    Ok(writeln!(
+        std::io::stdout(),
+        "Copied {} to {}.",
+        database.display(),
+        file.display()
+    )?)
 }
 
 /// A database that cannot be opened is the operator's to mend, unless the obstacle may pass.
@@ -165,8 +210,16 @@ fn unusable(database: &Path, error: store::Error) -> anyhow::Error {
 
 /// Resolves at the first of these signals. They are caught from this call on.
 fn any_signal(kinds: &[SignalKind]) -> Result<impl Future<Output = ()> + use<>> {
-    let mut signals = kinds.iter().map(|kind| signal(*kind)).collect::<Result<Vec<_>, _>>()?;
-    Ok(async move { drop(futures::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await) })
+    let mut signals = kinds
+        .iter()
+        .map(|kind| signal(*kind))
+        .collect::<Result<Vec<_>, _>>()?;
+    Ok(async move {
+        drop(
+            futures::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv())))
+                .await,
+        )
+    })
 }
 
 /// MCP servers have process groups of their own, so Ctrl-C would miss them if it simply ended this process.

@@ -32,11 +32,18 @@ pub struct Health {
 impl Health {
     /// What keeps questions from being answered.
     async fn trouble(&self) -> Option<String> {
-        let Some(turns) = self.turns.get() else { return Some("Discord has not been reached yet".into()) };
+        let Some(turns) = self.turns.get() else {
+            return Some("Discord has not been reached yet".into());
+        };
         if let Err(error) = turns.agent.store.fact::<i64>(Fact::Created).await {
             Some(error.to_string())
         } else if self.presence.is_connected().await {
-            turns.agent.models.pool().outage().map(|outage| format!("the model is not available: {outage}"))
+            turns
+                .agent
+                .models
+                .pool()
+                .outage()
+                .map(|outage| format!("the model is not available: {outage}"))
         } else {
             Some("not connected to Discord".into())
         }
@@ -46,14 +53,24 @@ impl Health {
         let (status, kind, body) = match (path, self.turns.get()) {
             ("/metrics", Some(turns)) => (StatusCode::OK, OPEN_METRICS, turns.metrics()),
             ("/healthz" | "/metrics", _) => match self.trouble().await {
-                Some(trouble) => (StatusCode::SERVICE_UNAVAILABLE, "text/plain", trouble + "\n"),
+                Some(trouble) => (
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "text/plain",
+                    trouble + "\n",
+                ),
                 None => (StatusCode::OK, "text/plain", "ok\n".into()),
             },
-            _ => (StatusCode::NOT_FOUND, "text/plain", "there are /healthz and /metrics\n".into()),
+            _ => (
+                StatusCode::NOT_FOUND,
+                "text/plain",
+                "there are /healthz and /metrics\n".into(),
+            ),
         };
         let mut response = Response::new(body);
         *response.status_mut() = status;
-        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
+        response
+            .headers_mut()
+            .insert(CONTENT_TYPE, HeaderValue::from_static(kind));
         response
     }
 }
@@ -66,13 +83,19 @@ pub fn notify(state: NotifyState) {
 }
 
 /// The tasks end when what is returned is dropped.
-pub async fn start(health: Arc<Health>, listen: Option<SocketAddr>) -> Result<JoinSet<()>, ConfigError> {
+pub async fn start(
+    health: Arc<Health>,
+    listen: Option<SocketAddr>,
+) -> Result<JoinSet<()>, ConfigError> {
     let mut tasks = JoinSet::new();
     if let Some(address) = listen {
         let listener = TcpListener::bind(address)
             .await
             .map_err(|error| ConfigError(format!("http.listen: {address}: {error}")))?;
-        tracing::info!("serving /healthz and /metrics on {}", listener.local_addr().unwrap_or(address));
+        tracing::info!(
+            "serving /healthz and /metrics on {}",
+            listener.local_addr().unwrap_or(address)
+        );
         tasks.spawn(serve(health.clone(), listener));
     }
     tasks.spawn(keep_watch(health));
@@ -81,16 +104,22 @@ pub async fn start(health: Arc<Health>, listen: Option<SocketAddr>) -> Result<Jo
 
 /// The watchdog is fed for as long as the runtime and the database respond. An outage elsewhere is no reason to restart.
 async fn keep_watch(health: Arc<Health>) {
-    let pause = sd_notify::watchdog_enabled().map_or(Duration::MAX, |limit| limit / 3).min(Duration::from_secs(10));
+    let pause = sd_notify::watchdog_enabled()
+        .map_or(Duration::MAX, |limit| limit / 3)
+        .min(Duration::from_secs(10));
     let mut before = None;
     loop {
         sleep(pause).await;
         let trouble = health.trouble().await;
         notify(NotifyState::Watchdog);
-        notify(NotifyState::Status(trouble.as_deref().unwrap_or("answering")));
+        notify(NotifyState::Status(
+            trouble.as_deref().unwrap_or("answering"),
+        ));
         let is_connected = health.presence.is_connected().await;
         match (before.replace(is_connected), is_connected) {
-            (Some(true), false) => tracing::warn!("the connection to Discord is down; will keep trying"),
+            (Some(true), false) => {
+                tracing::warn!("the connection to Discord is down; will keep trying")
+            }
             (Some(false), true) => tracing::info!("the connection to Discord is back"),
             _ => {}
         }

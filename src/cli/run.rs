@@ -21,15 +21,24 @@ use crate::turns::{Schedules, Turns};
 pub const START_UP: Duration = Duration::from_secs(8);
 
 pub async fn run(sources: Sources, listen: Option<SocketAddr>) -> Result<()> {
-    let mut stop = std::pin::pin!(super::any_signal(&[SignalKind::terminate(), SignalKind::interrupt()])?);
+    let mut stop = std::pin::pin!(super::any_signal(&[
+        SignalKind::terminate(),
+        SignalKind::interrupt()
+    ])?);
     let hangups = signal(SignalKind::hangup())?;
     let config = sources.load()?;
     let (token, database) = (config::discord_token(&config)?, config.database());
-    let store = Store::open_alone(&database).await.map_err(|error| super::unusable(&database, error))?;
+    let store = Store::open_alone(&database)
+        .await
+        .map_err(|error| super::unusable(&database, error))?;
     let health = Arc::new(Health::default());
     let monitor = monitor::start(health.clone(), config.http.listen.or(listen)).await?;
     let settings = Settings::new(config);
-    tracing::info!("packllama {} keeps its data in {}", env!("CARGO_PKG_VERSION"), settings.get().data_dir.display());
+    tracing::info!(
+        "packllama {} keeps its data in {}",
+        env!("CARGO_PKG_VERSION"),
+        settings.get().data_dir.display()
+    );
     monitor::notify(NotifyState::Ready);
 
     let link = tokio::select! {
@@ -37,8 +46,13 @@ pub async fn run(sources: Sources, listen: Option<SocketAddr>) -> Result<()> {
         () = &mut stop => return Ok(store.close().await?),
     };
     let schedules = Arc::new(Schedules::new(settings.clone(), store.clone()));
-    let builtins = link.builtins().into_iter().chain([schedules.clone() as Arc<dyn Builtin>]).collect();
-    let turns = Turns::new(Agent::start(settings, store, Users::Members, builtins, START_UP).await?);
+    let builtins = link
+        .builtins()
+        .into_iter()
+        .chain([schedules.clone() as Arc<dyn Builtin>])
+        .collect();
+    let turns =
+        Turns::new(Agent::start(settings, store, Users::Members, builtins, START_UP).await?);
     turns.start_upkeep();
     health.turns.get_or_init(|| turns.clone());
 
@@ -50,13 +64,22 @@ pub async fn run(sources: Sources, listen: Option<SocketAddr>) -> Result<()> {
         monitor::notify(NotifyState::Stopping);
         drop(monitor);
     };
-    let served = discord::serve(link, turns.clone(), schedules, &health.presence, until_stopped).await;
+    let served = discord::serve(
+        link,
+        turns.clone(),
+        schedules,
+        &health.presence,
+        until_stopped,
+    )
+    .await;
     turns.close().await?;
     served
 }
 
 async fn reach_discord(token: &str, settings: &Settings) -> Result<Arc<Link>> {
-    let delays = ExponentialBuilder::new().with_max_delay(Duration::from_secs(30)).without_max_times();
+    let delays = ExponentialBuilder::new()
+        .with_max_delay(Duration::from_secs(30))
+        .without_max_times();
     let open = || Link::open(token, settings.clone());
     open.retry(delays)
         .when(|error| !error.is::<ConfigError>())

@@ -14,7 +14,8 @@ use super::input;
 use crate::agent::Agent;
 use crate::config::{Config, Period, Settings};
 use crate::conversation::{
-    Activity, Arguments, Call, CallState, Ending, Form, FormReply, Id, Origin, Person, Place, Question, Turn,
+    Activity, Arguments, Call, CallState, Ending, Form, FormReply, Id, Origin, Person, Place,
+    Question, Turn,
 };
 use crate::store::Store;
 use crate::text;
@@ -34,13 +35,25 @@ pub fn say(line: impl AsRef<str>) -> io::Result<()> {
 }
 
 pub fn operator() -> Person {
-    Person { id: Id(1), username: std::env::var("USER").unwrap_or("user".into()), admin: true, ..Person::default() }
+    Person {
+        id: Id(1),
+        username: std::env::var("USER").unwrap_or("user".into()),
+        admin: true,
+        ..Person::default()
+    }
 }
 
-pub async fn start(mut config: Config, store: Store, users: Users, start_up: Duration) -> Result<Arc<Turns>> {
+pub async fn start(
+    mut config: Config,
+    store: Store,
+    users: Users,
+    start_up: Duration,
+) -> Result<Arc<Turns>> {
     // Somebody who can see that Ollama is down would rather be told than kept waiting.
     config.limits.model_outage = Period(config.limits.model_outage.0.min(Duration::from_secs(1)));
-    Ok(Turns::new(Agent::start(Settings::new(config), store, users, Vec::new(), start_up).await?))
+    Ok(Turns::new(
+        Agent::start(Settings::new(config), store, users, Vec::new(), start_up).await?,
+    ))
 }
 
 pub async fn stop(turns: &Turns) -> Result<()> {
@@ -49,15 +62,34 @@ pub async fn stop(turns: &Turns) -> Result<()> {
 }
 
 pub fn new_turn(turns: &Turns, question: Question) -> Turn {
-    let (now, place) = (turns.agent.settings.get().now(), Place { channel: CONVERSATION, ..Place::default() });
-    Turn::new(Id(now.timestamp().as_microsecond()), Origin::Terminal, place, operator(), &now, question)
+    let (now, place) = (
+        turns.agent.settings.get().now(),
+        Place {
+            channel: CONVERSATION,
+            ..Place::default()
+        },
+    );
+    Turn::new(
+        Id(now.timestamp().as_microsecond()),
+        Origin::Terminal,
+        place,
+        operator(),
+        &now,
+        question,
+    )
 }
 
 /// Answers one question. Calls and waits go to standard error, and with `streams` the answer goes to standard output.
 pub async fn answer(turns: &Arc<Turns>, question: Question, streams: bool) -> Result<Turn> {
     let mut interrupts = signal(SignalKind::interrupt())?;
     let running = turns.ask(new_turn(turns, question)).await?;
-    let (live, mut screen) = (&running.live, Screen { streams, ..Screen::default() });
+    let (live, mut screen) = (
+        &running.live,
+        Screen {
+            streams,
+            ..Screen::default()
+        },
+    );
     let mut changes = live.watch();
     while live.turn().ending.is_none() {
         let (waiting, activity) = {
@@ -67,7 +99,9 @@ pub async fn answer(turns: &Arc<Turns>, question: Question, streams: bool) -> Re
         };
         match (waiting, activity) {
             (Some(call), _) => approve(&running, &call, &mut screen).await?,
-            (_, Activity::Asking(form)) => drop(live.answer_form(form.number, fill_in(&form, &mut screen).await?)),
+            (_, Activity::Asking(form)) => {
+                drop(live.answer_form(form.number, fill_in(&form, &mut screen).await?))
+            }
             _ => {}
         }
         tokio::select! {
@@ -102,7 +136,9 @@ impl Screen {
                 self.note(&trace_line(call))?;
             }
         }
-        let running = turn.calls().find(|call| matches!(call.state, CallState::Started { .. }));
+        let running = turn
+            .calls()
+            .find(|call| matches!(call.state, CallState::Started { .. }));
         let wait = match &turn.activity {
             _ if turn.ending.is_some() || self.in_mid_line => return Ok(()),
             Activity::Delayed(why) => why.clone(),
@@ -118,12 +154,23 @@ impl Screen {
     fn print(&mut self, answer: String) -> io::Result<()> {
         if !answer.starts_with(&self.printed) {
             self.note("(that reply failed; asking again)")?;
-            self.printed.truncate(if self.printed.starts_with(&answer) { answer.len() } else { 0 });
+            self.printed.truncate(if self.printed.starts_with(&answer) {
+                answer.len()
+            } else {
+                0
+            });
         }
         let news = &answer[self.printed.len()..];
         if !news.is_empty() {
             self.spinner.take().inspect(ProgressBar::finish_and_clear);
-            io::stdout().write_all(if self.in_mid_line { news } else { news.trim_start_matches('\n') }.as_bytes())?;
+            io::stdout().write_all(
+                if self.in_mid_line {
+                    news
+                } else {
+                    news.trim_start_matches('\n')
+                }
+                .as_bytes(),
+            )?;
             io::stdout().flush()?;
             (self.printed, self.in_mid_line) = (answer, true);
         }
@@ -132,7 +179,11 @@ impl Screen {
 
     fn clear(&mut self) -> io::Result<()> {
         self.spinner.take().inspect(ProgressBar::finish_and_clear);
-        if std::mem::take(&mut self.in_mid_line) { writeln!(io::stdout()) } else { Ok(()) }
+        if std::mem::take(&mut self.in_mid_line) {
+            writeln!(io::stdout())
+        } else {
+            Ok(())
+        }
     }
 
     fn note(&mut self, said: &str) -> io::Result<()> {
@@ -153,7 +204,11 @@ impl Screen {
         }
         for file in turn.result_files() {
             let ending = format!("-{}", file.safe_name());
-            let (mut saved, path) = tempfile::Builder::new().prefix("packllama-").suffix(&ending).tempfile()?.keep()?;
+            let (mut saved, path) = tempfile::Builder::new()
+                .prefix("packllama-")
+                .suffix(&ending)
+                .tempfile()?
+                .keep()?;
             saved.write_all(&file.data)?;
             self.note(&format!("saved {}", path.display()))?;
         }
@@ -169,8 +224,19 @@ impl Screen {
 fn trace_line(call: &Call) -> String {
     let (mark, said) = call.status();
     let called = text::line(&format!("{} {}", call.title, call.arguments_line()), 120);
-    let parts = [call.server.clone().unwrap_or_default(), called, text::line(&said, 200)];
-    format!("{mark} {}", parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" · "))
+    let parts = [
+        call.server.clone().unwrap_or_default(),
+        called,
+        text::line(&said, 200),
+    ];
+    format!(
+        "{mark} {}",
+        parts
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join(" · ")
+    )
 }
 
 async fn approve(running: &Running, call: &Call, screen: &mut Screen) -> Result<()> {
@@ -192,15 +258,24 @@ async fn approve(running: &Running, call: &Call, screen: &mut Screen) -> Result<
             }
         }
     } else {
-        let advice = format!("add `allow = [\"{}\"]` under [mcp.servers.{server}]", call.title);
-        CallState::Denied(format!("it asks first, and there is no terminal to ask in; to let it run, {advice}"))
+        let advice = format!(
+            "add `allow = [\"{}\"]` under [mcp.servers.{server}]",
+            call.title
+        );
+        CallState::Denied(format!(
+            "it asks first, and there is no terminal to ask in; to let it run, {advice}"
+        ))
     };
     running.live.decide(call.number, state);
     Ok(())
 }
 
 async fn fill_in(form: &Form, screen: &mut Screen) -> Result<FormReply> {
-    let page = form.url.as_ref().map(|url| format!("\nIt wants you to open {url}")).unwrap_or_default();
+    let page = form
+        .url
+        .as_ref()
+        .map(|url| format!("\nIt wants you to open {url}"))
+        .unwrap_or_default();
     screen.note(&format!("{} asks: {}{page}", form.server, form.message))?;
     if !input::has_person() {
         return Ok(FormReply::Cancel);
@@ -209,10 +284,17 @@ async fn fill_in(form: &Form, screen: &mut Screen) -> Result<FormReply> {
     for field in &form.fields {
         let hints = [
             field.hint(),
-            field.default.as_ref().map(|_| format!("Enter for {}", field.suggestion())).unwrap_or_default(),
+            field
+                .default
+                .as_ref()
+                .map(|_| format!("Enter for {}", field.suggestion()))
+                .unwrap_or_default(),
         ];
-        let hints: String =
-            hints.iter().filter(|hint| !hint.is_empty()).map(|hint| format!(" ({})", text::line(hint, 200))).collect();
+        let hints: String = hints
+            .iter()
+            .filter(|hint| !hint.is_empty())
+            .map(|hint| format!(" ({})", text::line(hint, 200)))
+            .collect();
         loop {
             let Some(typed) = input::line(&format!("{}{hints}: ", field.label)).await? else {
                 return Ok(FormReply::Cancel);
@@ -223,7 +305,20 @@ async fn fill_in(form: &Form, screen: &mut Screen) -> Result<FormReply> {
             }
         }
     }
-    let agreed =
-        input::confirm(if values.is_empty() { "Agree?" } else { "Send these answers?" }, !values.is_empty()).await?;
-    Ok(agreed.map_or(FormReply::Cancel, |agreed| if agreed { FormReply::Accept(values) } else { FormReply::Decline }))
+    let agreed = input::confirm(
+        if values.is_empty() {
+            "Agree?"
+        } else {
+            "Send these answers?"
+        },
+        !values.is_empty(),
+    )
+    .await?;
+    Ok(agreed.map_or(FormReply::Cancel, |agreed| {
+        if agreed {
+            FormReply::Accept(values)
+        } else {
+            FormReply::Decline
+        }
+    }))
 }

@@ -20,7 +20,8 @@ impl FromStr for Host {
     type Err = String;
 
     fn from_str(written: &str) -> Result<Self, String> {
-        let wrong = || format!("`{written}` is not an Ollama address such as http://localhost:{PORT}");
+        let wrong =
+            || format!("`{written}` is not an Ollama address such as http://localhost:{PORT}");
         let trimmed = written.trim().trim_matches(['"', '\'']).trim();
         // As in Ollama: without a scheme the port is 11434, and with one it is the scheme's own.
         let (scheme, rest, port) = match trimmed.split_once("://") {
@@ -37,7 +38,10 @@ impl FromStr for Host {
         };
         // Other programs want the address of the OpenAI-style API, so that is what people paste.
         let path = format!("/{}", path.trim_end_matches('/'));
-        let path = path.strip_suffix("/v1").unwrap_or(&path).trim_end_matches('/');
+        let path = path
+            .strip_suffix("/v1")
+            .unwrap_or(&path)
+            .trim_end_matches('/');
         let mut url = Url::parse(&format!("{scheme}://{authority}{path}/")).map_err(|_| wrong())?;
         if !matches!(url.scheme(), "http" | "https") {
             return Err(wrong());
@@ -57,16 +61,28 @@ impl FromStr for Host {
 impl<'de> Deserialize<'de> for Host {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(serde::Deserialize)]
-        #[serde(untagged, deny_unknown_fields, expecting = "expected an address, or { url = \"…\", parallel = 2 }")]
+        #[serde(
+            untagged,
+            deny_unknown_fields,
+            expecting = "expected an address, or { url = \"…\", parallel = 2 }"
+        )]
         enum Written {
             Address(String),
-            Table { url: String, parallel: Option<std::num::NonZeroU16> },
+            Table {
+                url: String,
+                parallel: Option<std::num::NonZeroU16>,
+            },
         }
         let (url, parallel) = match Written::deserialize(deserializer)? {
             Written::Address(url) => (url, 1),
-            Written::Table { url, parallel } => (url, parallel.map_or(1, |number| number.get().into())),
+            Written::Table { url, parallel } => {
+                (url, parallel.map_or(1, |number| number.get().into()))
+            }
         };
-        Ok(Self { parallel, ..url.parse().map_err(de::Error::custom)? })
+        Ok(Self {
+            parallel,
+            ..url.parse().map_err(de::Error::custom)?
+        })
     }
 }
 
@@ -99,7 +115,11 @@ mod tests {
             ("http://localhost:11434/v1", "http://localhost:11434/"),
         ];
         for (written, meant) in cases {
-            assert_eq!(written.parse::<Host>().unwrap().url.as_str(), meant, "{written}");
+            assert_eq!(
+                written.parse::<Host>().unwrap().url.as_str(),
+                meant,
+                "{written}"
+            );
         }
     }
 }

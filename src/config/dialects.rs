@@ -53,14 +53,20 @@ struct Entry {
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "expected a program, or a list of a program and its arguments")]
+#[serde(
+    untagged,
+    expecting = "expected a program, or a list of a program and its arguments"
+)]
 enum Command {
     Program(String),
     Line(Vec<String>),
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "expected headers by name, or a list of \"Name: value\"")]
+#[serde(
+    untagged,
+    expecting = "expected headers by name, or a list of \"Name: value\""
+)]
 enum Headers {
     Named(BTreeMap<String, String>),
     Lines(Vec<String>),
@@ -77,14 +83,16 @@ struct EntryOAuth {
 
 /// The servers come back as written: variables are not yet filled in.
 pub fn parse(text: &str, folder: &Path) -> Result<Config, String> {
-    let file: HostFile =
-        json5::from_str(text).map_err(|error| format!("it is not the JSON of an mcpServers file: {error}"))?;
+    let file: HostFile = json5::from_str(text)
+        .map_err(|error| format!("it is not the JSON of an mcpServers file: {error}"))?;
     if file.mcp_servers.is_none() && file.llm.is_none() {
         return Err("it has no `mcpServers` or `servers`".into());
     }
     let mut config = Config::default();
     for (name, entry) in file.mcp_servers.unwrap_or_default() {
-        let server = entry.into_server(folder).map_err(|problem| format!("the server `{name}` {problem}"))?;
+        let server = entry
+            .into_server(folder)
+            .map_err(|problem| format!("the server `{name}` {problem}"))?;
         config.mcp.servers.insert(name, server);
     }
     let llm = file.llm.unwrap_or_default();
@@ -99,7 +107,11 @@ pub fn parse(text: &str, folder: &Path) -> Result<Config, String> {
 impl Entry {
     fn into_server(self, folder: &Path) -> Result<Server, String> {
         let disabled = self.disabled || self.enabled == Some(false);
-        let word = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+        let word = |value: &Value| {
+            value
+                .as_str()
+                .map_or_else(|| value.to_string(), String::from)
+        };
         let line = match self.command {
             Some(Command::Program(program)) => vec![program],
             Some(Command::Line(line)) => line,
@@ -109,7 +121,10 @@ impl Entry {
         let headers = match self.headers {
             Some(Headers::Named(headers)) => headers,
             Some(Headers::Lines(lines)) => (lines.iter())
-                .map(|line| line.split_once(':').map(|(name, value)| (name.trim().into(), value.trim().into())))
+                .map(|line| {
+                    line.split_once(':')
+                        .map(|(name, value)| (name.trim().into(), value.trim().into()))
+                })
                 .collect::<Option<_>>()
                 .ok_or("has a header that is not written as \"Name: value\"")?,
             None => BTreeMap::new(),
@@ -121,14 +136,26 @@ impl Entry {
         env.extend(self.env);
         let unsupported = match (self.r#type.as_str(), self.transport.as_str()) {
             ("sse", _) | (_, "sse") => Some(Server::SSE_ADVICE.into()),
-            ("builtin", _) => Some("it is built into MCPHost; name an MCP server that does the same".into()),
+            ("builtin", _) => {
+                Some("it is built into MCPHost; name an MCP server that does the same".into())
+            }
             _ => None,
         };
         let scopes = match &self.oauth.scopes {
             Value::Array(scopes) => scopes.iter().map(word).collect(),
-            scopes => scopes.as_str().unwrap_or_default().split_whitespace().map(String::from).collect(),
+            scopes => scopes
+                .as_str()
+                .unwrap_or_default()
+                .split_whitespace()
+                .map(String::from)
+                .collect(),
         };
-        let EntryOAuth { client_id, client_secret, callback_port, .. } = self.oauth;
+        let EntryOAuth {
+            client_id,
+            client_secret,
+            callback_port,
+            ..
+        } = self.oauth;
         Ok(Server {
             command: line.next(),
             args: line.chain(self.args.iter().map(word)).collect(),
@@ -136,7 +163,13 @@ impl Entry {
             cwd: self.cwd,
             url: self.url,
             headers,
-            oauth: OAuth { client_id, client_secret, callback_port, scopes, client_metadata_url: None },
+            oauth: OAuth {
+                client_id,
+                client_secret,
+                callback_port,
+                scopes,
+                client_metadata_url: None,
+            },
             disabled,
             deny: self.excluded_tools,
             only: Some(self.allowed_tools).filter(|only| !only.is_empty()),
@@ -148,7 +181,12 @@ impl Entry {
 
 fn read_env_file(written: &str, folder: &Path) -> Result<BTreeMap<String, String>, String> {
     let path = folder.join(super::server::expand(written, folder, |_| false)?);
-    let unreadable = |why: &str| format!("has the envFile {}, which cannot be read: {why}", path.display());
+    let unreadable = |why: &str| {
+        format!(
+            "has the envFile {}, which cannot be read: {why}",
+            path.display()
+        )
+    };
     let text = super::load::read_text(&path).map_err(|why| unreadable(&why))?;
     // The parser's own message would quote the line, secret and all.
     dotenvy::from_read_iter(text.as_bytes())

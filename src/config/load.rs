@@ -28,7 +28,10 @@ pub fn default_file() -> Option<PathBuf> {
 
 impl Sources {
     pub fn load(&self) -> Result<Config, ConfigError> {
-        let file = self.file.clone().or_else(|| default_file().filter(|file| file.exists()));
+        let file = self
+            .file
+            .clone()
+            .or_else(|| default_file().filter(|file| file.exists()));
         self.complete(file.as_deref().map(read).transpose()?.unwrap_or_default())
     }
 
@@ -38,16 +41,29 @@ impl Sources {
             config.model.name = Some(model.clone());
         }
         if config.data_dir.as_os_str().is_empty() {
-            let from_systemd = env::var_os("STATE_DIRECTORY").and_then(|list| env::split_paths(&list).next());
+            let from_systemd =
+                env::var_os("STATE_DIRECTORY").and_then(|list| env::split_paths(&list).next());
             config.data_dir = (from_systemd.or_else(|| Some(dirs::data_dir()?.join("packllama"))))
-                .ok_or_else(|| ConfigError("there is no home folder to keep data in; set `data_dir`".into()))?;
+                .ok_or_else(|| {
+                    ConfigError("there is no home folder to keep data in; set `data_dir`".into())
+                })?;
         }
         if config.ollama.hosts.is_empty() {
             let host = env::var("OLLAMA_HOST").unwrap_or_default().parse();
-            config.ollama.hosts.push(host.map_err(|problem| ConfigError(format!("OLLAMA_HOST: {problem}")))?);
+            config
+                .ollama
+                .hosts
+                .push(host.map_err(|problem| ConfigError(format!("OLLAMA_HOST: {problem}")))?);
         }
-        config.ollama.hosts.iter().for_each(|host| register_password(host.url.as_str()));
-        ORDINARY_VARIABLES.iter().filter_map(|name| env::var(name).ok()).for_each(|value| register_password(&value));
+        config
+            .ollama
+            .hosts
+            .iter()
+            .for_each(|host| register_password(host.url.as_str()));
+        ORDINARY_VARIABLES
+            .iter()
+            .filter_map(|name| env::var(name).ok())
+            .for_each(|value| register_password(&value));
         for name in ["DISCORD_TOKEN", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"] {
             // Registered even when unused. Whoever needs one reports what is wrong with it.
             secret_from_env(name).ok();
@@ -62,8 +78,12 @@ fn read(file: &Path) -> Result<Config, ConfigError> {
     let text = read_text(file).map_err(wrong)?;
     let file = std::path::absolute(file).map_err(|error| wrong(error.to_string()))?;
     let folder = file.parent().unwrap_or(&file);
-    let mut config =
-        if is_json(&file, &text) { dialects::parse(&text, folder) } else { parse_toml(&text) }.map_err(wrong)?;
+    let mut config = if is_json(&file, &text) {
+        dialects::parse(&text, folder)
+    } else {
+        parse_toml(&text)
+    }
+    .map_err(wrong)?;
 
     let own = std::mem::take(&mut config.mcp.servers);
     for listed in &config.mcp.files {
@@ -71,15 +91,21 @@ fn read(file: &Path) -> Result<Config, ConfigError> {
         // Only JSON, which names no further files, so that files cannot include each other.
         if !is_json(
             &listed,
-            &read_text(&listed).map_err(|why| wrong(format!("mcp.files: {}: {why}", listed.display())))?,
+            &read_text(&listed)
+                .map_err(|why| wrong(format!("mcp.files: {}: {why}", listed.display())))?,
         ) {
-            return Err(wrong(format!("mcp.files: {} is not JSON", listed.display())));
+            return Err(wrong(format!(
+                "mcp.files: {} is not JSON",
+                listed.display()
+            )));
         }
         let other = read(&listed)?;
         config.files.extend(other.files);
         for (name, server) in other.mcp.servers {
             if config.mcp.servers.insert(name.clone(), server).is_some() {
-                return Err(wrong(format!("two of mcp.files have a server called `{name}`; rename one")));
+                return Err(wrong(format!(
+                    "two of mcp.files have a server called `{name}`; rename one"
+                )));
             }
         }
     }
@@ -104,7 +130,9 @@ fn read(file: &Path) -> Result<Config, ConfigError> {
 }
 
 fn is_json(file: &Path, text: &str) -> bool {
-    let named_so = file.extension().is_some_and(|ending| ending.to_string_lossy().to_lowercase().starts_with("json"));
+    let named_so = file
+        .extension()
+        .is_some_and(|ending| ending.to_string_lossy().to_lowercase().starts_with("json"));
     named_so || text.trim_start().starts_with(['{', '/'])
 }
 
@@ -112,7 +140,9 @@ pub(super) fn read_text(file: &Path) -> Result<String, String> {
     use std::io::Read;
     let mut bytes = Vec::new();
     let opened = std::fs::File::open(file);
-    opened.and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)).map_err(|error| error.to_string())?;
+    opened
+        .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
+        .map_err(|error| error.to_string())?;
     if bytes.len() as u64 > LARGEST_FILE {
         return Err(format!("it is larger than {}", text::bytes(LARGEST_FILE)));
     }
@@ -147,9 +177,8 @@ pub fn secret_from_env(name: &str) -> Result<Option<String>, ConfigError> {
     let set = |name: &str| env::var(name).ok().filter(|value| !value.trim().is_empty());
     let written = match (set(name), set(&format!("{name}_FILE"))) {
         (Some(value), _) => value,
-        (None, Some(file)) => {
-            read_text(Path::new(&file)).map_err(|why| ConfigError(format!("{name}_FILE: {file}: {why}")))?
-        }
+        (None, Some(file)) => read_text(Path::new(&file))
+            .map_err(|why| ConfigError(format!("{name}_FILE: {file}: {why}")))?,
         (None, None) => return Ok(None),
     };
     Ok(Some(tidy_secret(&written)))
@@ -157,14 +186,22 @@ pub fn secret_from_env(name: &str) -> Result<Option<String>, ConfigError> {
 
 /// Without the quotes, spaces and `Bot ` that get pasted along with it.
 pub fn tidy_secret(written: &str) -> String {
-    let secret = written.trim().trim_matches(['"', '\'']).trim_start_matches("Bot ").trim();
+    let secret = written
+        .trim()
+        .trim_matches(['"', '\''])
+        .trim_start_matches("Bot ")
+        .trim();
     secrets::register(secret);
     secret.into()
 }
 
 /// From the environment, or else from where `packllama init` put it.
 pub fn discord_token(config: &Config) -> Result<String, ConfigError> {
-    let saved = || read_text(&config.token_file()).ok().map(|written| tidy_secret(&written));
+    let saved = || {
+        read_text(&config.token_file())
+            .ok()
+            .map(|written| tidy_secret(&written))
+    };
     secret_from_env("DISCORD_TOKEN")?.or_else(saved).ok_or_else(|| {
         ConfigError(
             "there is no Discord token. Make an application at https://discord.com/developers/applications, \

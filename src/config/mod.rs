@@ -14,7 +14,9 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 pub use self::address::{Host, is_loopback};
-pub use self::load::{ConfigError, Sources, default_file, discord_token, secret_from_env, tidy_secret};
+pub use self::load::{
+    ConfigError, Sources, default_file, discord_token, secret_from_env, tidy_secret,
+};
 pub use self::server::{OAuth, ORDINARY_VARIABLES, Server, resolve_path};
 pub use self::values::{ModelName, Period, Provider, Think};
 use crate::access::Access;
@@ -59,7 +61,9 @@ pub struct Config {
 
 impl Config {
     pub fn zone(&self) -> jiff::tz::TimeZone {
-        self.time_zone.clone().unwrap_or_else(jiff::tz::TimeZone::system)
+        self.time_zone
+            .clone()
+            .unwrap_or_else(jiff::tz::TimeZone::system)
     }
 
     pub fn now(&self) -> jiff::ZonedDateTime {
@@ -68,7 +72,11 @@ impl Config {
 
     /// None for a Unix time that no calendar reaches.
     pub fn local_time(&self, second: i64) -> Option<jiff::ZonedDateTime> {
-        Some(jiff::Timestamp::from_second(second).ok()?.to_zoned_datetime(self.zone()))
+        Some(
+            jiff::Timestamp::from_second(second)
+                .ok()?
+                .to_zoned_datetime(self.zone()),
+        )
     }
 
     pub fn database(&self) -> PathBuf {
@@ -151,7 +159,11 @@ pub struct Discord {
 
 impl Default for Discord {
     fn default() -> Self {
-        Self { listen: Vec::new(), threads: false, requests_per_second: 50 }
+        Self {
+            listen: Vec::new(),
+            threads: false,
+            requests_per_second: 50,
+        }
     }
 }
 

@@ -27,19 +27,33 @@ pub fn register(secret: &str) {
     let json = quoted(secret);
     let ascii_json: String = (json.encode_utf16())
         .map(|unit| {
-            u8::try_from(unit).ok().filter(u8::is_ascii).map_or(format!("\\u{unit:04x}"), |b| char::from(b).into())
+            u8::try_from(unit)
+                .ok()
+                .filter(u8::is_ascii)
+                .map_or(format!("\\u{unit:04x}"), |b| char::from(b).into())
         })
         .collect();
     let in_url = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
     let mut known = KNOWN.write();
-    known.extend([secret.into(), quoted(&json), json.replace('/', "\\/"), json, ascii_json, in_url]);
+    known.extend([
+        secret.into(),
+        quoted(&json),
+        json.replace('/', "\\/"),
+        json,
+        ascii_json,
+        in_url,
+    ]);
     known.sort_by(|a, b| b.len().cmp(&a.len()).then_with(|| a.cmp(b)));
     known.dedup();
 }
 
 pub fn redact(text: &str) -> Cow<'_, str> {
     KNOWN.read().iter().fold(text.into(), |text, secret| {
-        if text.contains(secret.as_str()) { text.replace(secret, MASK).into() } else { text }
+        if text.contains(secret.as_str()) {
+            text.replace(secret, MASK).into()
+        } else {
+            text
+        }
     })
 }
 
@@ -62,10 +76,14 @@ pub fn redact_json(value: &mut Value) {
 pub fn redact_unfinished(text: &str) -> String {
     let mut text = redact(text).into_owned();
     let known = KNOWN.read();
-    let from = text.ceil_char_boundary(text.len().saturating_sub(known.first().map_or(0, String::len)));
+    let from = text.ceil_char_boundary(
+        text.len()
+            .saturating_sub(known.first().map_or(0, String::len)),
+    );
     // Three characters give nothing away, and many ordinary words end in a secret's first few.
     let mut starts = (from..text.len().saturating_sub(3)).filter(|at| text.is_char_boundary(*at));
-    if let Some(at) = starts.find(|at| known.iter().any(|secret| secret.starts_with(&text[*at..]))) {
+    if let Some(at) = starts.find(|at| known.iter().any(|secret| secret.starts_with(&text[*at..])))
+    {
         text.truncate(at);
     }
     text
@@ -73,5 +91,8 @@ pub fn redact_unfinished(text: &str) -> String {
 
 /// The bytes of a file, unless they hold a secret.
 pub fn is_in(bytes: &[u8]) -> bool {
-    KNOWN.read().iter().any(|secret| memchr::memmem::find(bytes, secret.as_bytes()).is_some())
+    KNOWN
+        .read()
+        .iter()
+        .any(|secret| memchr::memmem::find(bytes, secret.as_bytes()).is_some())
 }

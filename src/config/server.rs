@@ -64,8 +64,30 @@ impl Server {
 
     /// What decides how it is started. The rest can change while it runs.
     pub fn without_rules(&self) -> Self {
-        let Self { command, args, env, cwd, url, headers, oauth, disabled, unsupported, .. } = self.clone();
-        Self { command, args, env, cwd, url, headers, oauth, disabled, unsupported, ..Self::default() }
+        let Self {
+            command,
+            args,
+            env,
+            cwd,
+            url,
+            headers,
+            oauth,
+            disabled,
+            unsupported,
+            ..
+        } = self.clone();
+        Self {
+            command,
+            args,
+            env,
+            cwd,
+            url,
+            headers,
+            oauth,
+            disabled,
+            unsupported,
+            ..Self::default()
+        }
     }
 
     /// Adds the rules of an entry that names no command or URL of its own.
@@ -88,32 +110,69 @@ impl Server {
         if self.command.is_some() && self.url.is_some() {
             return Err("has both `command` and `url`; keep one".into());
         }
-        if self.command.as_ref().is_some_and(|command| command.trim().is_empty()) {
+        if self
+            .command
+            .as_ref()
+            .is_some_and(|command| command.trim().is_empty())
+        {
             return Err("has an empty `command`".into());
         }
-        let named = self.env.iter_mut().chain(&mut self.headers).map(|(name, value)| (name.as_str(), value));
-        for (name, value) in named.chain(self.oauth.client_secret.iter_mut().map(|value| ("secret", value))) {
-            *value = expand(value, folder, |variable| !ORDINARY_VARIABLES.contains(&variable))?;
+        let named = self
+            .env
+            .iter_mut()
+            .chain(&mut self.headers)
+            .map(|(name, value)| (name.as_str(), value));
+        for (name, value) in named.chain(
+            self.oauth
+                .client_secret
+                .iter_mut()
+                .map(|value| ("secret", value)),
+        ) {
+            *value = expand(value, folder, |variable| {
+                !ORDINARY_VARIABLES.contains(&variable)
+            })?;
             if sounds_secret(name) {
                 secrets::register(value);
                 // "Bearer abc" is also recognised as "abc", and a PEM key line by line.
                 let scheme = name.to_lowercase().contains("authorization");
-                value.split(if scheme { ' ' } else { '\n' }).skip(1).for_each(secrets::register);
+                value
+                    .split(if scheme { ' ' } else { '\n' })
+                    .skip(1)
+                    .for_each(secrets::register);
             }
             register_password(value);
         }
-        for value in self.command.iter_mut().chain(&mut self.args).chain(&mut self.url).chain(&mut self.oauth.client_id)
+        for value in self
+            .command
+            .iter_mut()
+            .chain(&mut self.args)
+            .chain(&mut self.url)
+            .chain(&mut self.oauth.client_id)
         {
             *value = expand(value, folder, sounds_secret)?;
             register_password(value);
         }
-        self.cwd = resolve_path(Path::new(&expand(&self.cwd.to_string_lossy(), folder, sounds_secret)?), folder);
-        if let Some(command) = self.command.as_mut().filter(|command| command.contains('/')) {
-            *command = resolve_path(Path::new(command), folder).to_string_lossy().into();
+        self.cwd = resolve_path(
+            Path::new(&expand(&self.cwd.to_string_lossy(), folder, sounds_secret)?),
+            folder,
+        );
+        if let Some(command) = self
+            .command
+            .as_mut()
+            .filter(|command| command.contains('/'))
+        {
+            *command = resolve_path(Path::new(command), folder)
+                .to_string_lossy()
+                .into();
         }
         match &self.url {
-            Some(url) if !url::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) => {
-                Err(format!("has the url `{url}`, which does not start with http:// or https://"))
+            Some(url)
+                if !url::Url::parse(url)
+                    .is_ok_and(|url| matches!(url.scheme(), "http" | "https")) =>
+            {
+                Err(format!(
+                    "has the url `{url}`, which does not start with http:// or https://"
+                ))
             }
             _ => Ok(()),
         }
@@ -122,36 +181,70 @@ impl Server {
 
 /// `path` with `~` filled in, starting at `folder` if it is relative.
 pub fn resolve_path(path: &Path, folder: &Path) -> PathBuf {
-    let in_home = path.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
-    in_home.unwrap_or_else(|| folder.join(path)).components().collect()
+    let in_home = path
+        .strip_prefix("~")
+        .ok()
+        .zip(std::env::home_dir())
+        .map(|(rest, home)| home.join(rest));
+    in_home
+        .unwrap_or_else(|| folder.join(path))
+        .components()
+        .collect()
 }
 
 pub(super) fn register_password(address: &str) {
-    url::Url::parse(address).iter().filter_map(url::Url::password).for_each(secrets::register);
+    url::Url::parse(address)
+        .iter()
+        .filter_map(url::Url::password)
+        .for_each(secrets::register);
 }
 
 fn sounds_secret(name: &str) -> bool {
     let name = name.to_lowercase();
-    let words = ["key", "token", "secret", "passw", "authorization", "credential", "cookie"];
+    let words = [
+        "key",
+        "token",
+        "secret",
+        "passw",
+        "authorization",
+        "credential",
+        "cookie",
+    ];
     words.iter().any(|word| name.contains(word))
-        || name.split(['_', '-']).any(|part| matches!(part, "pat" | "pass" | "auth"))
+        || name
+            .split(['_', '-'])
+            .any(|part| matches!(part, "pat" | "pass" | "auth"))
 }
 
 /// Replaces `${NAME}` and `${NAME:-default}`, in the spellings of the other hosts too.
-pub(super) fn expand(text: &str, folder: &Path, is_secret: impl Fn(&str) -> bool) -> Result<String, String> {
+pub(super) fn expand(
+    text: &str,
+    folder: &Path,
+    is_secret: impl Fn(&str) -> bool,
+) -> Result<String, String> {
     let (mut expanded, mut rest) = (String::new(), text);
-    while let Some((before, inside, after)) = rest
-        .split_once("${")
-        .and_then(|(before, tail)| tail.split_once('}').map(|(inside, after)| (before, inside, after)))
-    {
-        let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
+    while let Some((before, inside, after)) = rest.split_once("${").and_then(|(before, tail)| {
+        tail.split_once('}')
+            .map(|(inside, after)| (before, inside, after))
+    }) {
+        let (name, default) = inside
+            .split_once(":-")
+            .map_or((inside, None), |(name, default)| (name, Some(default)));
         let variable = match name.strip_prefix("input:") {
             // VS Code would ask for it. A daemon cannot, so it comes from the environment.
             Some(input) => input.to_uppercase().replace(['-', '.'], "_"),
             None if name == "userHome" => "HOME".into(),
-            None => name.trim_start_matches("env://").trim_start_matches("env:").into(),
+            None => name
+                .trim_start_matches("env://")
+                .trim_start_matches("env:")
+                .into(),
         };
-        let value = match (name, std::env::var(&variable).ok().filter(|value| !value.is_empty() || default.is_none())) {
+        let value = match (
+            name,
+            std::env::var(&variable)
+                .ok()
+                .filter(|value| !value.is_empty() || default.is_none()),
+        ) {
             ("workspaceFolder", _) => workspace(folder).to_string_lossy().into(),
             (_, Some(value)) => {
                 if is_secret(&variable) {
@@ -159,7 +252,11 @@ pub(super) fn expand(text: &str, folder: &Path, is_secret: impl Fn(&str) -> bool
                 }
                 value
             }
-            (_, None) => default.ok_or(format!("uses `${{{inside}}}`, but the variable {variable} is not set"))?.into(),
+            (_, None) => default
+                .ok_or(format!(
+                    "uses `${{{inside}}}`, but the variable {variable} is not set"
+                ))?
+                .into(),
         };
         expanded.extend([before, &value]);
         rest = after;
@@ -169,5 +266,8 @@ pub(super) fn expand(text: &str, folder: &Path, is_secret: impl Fn(&str) -> bool
 
 /// Editors keep their file in a folder of their own inside the workspace.
 fn workspace(folder: &Path) -> &Path {
-    folder.parent().filter(|_| folder.ends_with(".vscode") || folder.ends_with(".cursor")).unwrap_or(folder)
+    folder
+        .parent()
+        .filter(|_| folder.ends_with(".vscode") || folder.ends_with(".cursor"))
+        .unwrap_or(folder)
 }

@@ -28,7 +28,10 @@ impl fmt::Display for Period {
 impl<'de> Deserialize<'de> for Period {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
-        #[serde(untagged, expecting = "expected seconds, or a time such as \"90s\" or \"1h\"")]
+        #[serde(
+            untagged,
+            expecting = "expected seconds, or a time such as \"90s\" or \"1h\""
+        )]
         enum Written {
             Seconds(f64),
             Text(String),
@@ -44,13 +47,20 @@ impl<'de> Deserialize<'de> for Period {
                 Err(_) => humantime::parse_duration(text).ok(),
             },
         };
-        let wrong = || D::Error::custom(format!("`{text}` is not a length of time such as \"90s\" or \"1h\""));
+        let wrong = || {
+            D::Error::custom(format!(
+                "`{text}` is not a length of time such as \"90s\" or \"1h\""
+            ))
+        };
         Ok(Self(time.ok_or_else(wrong)?.min(Self::FOREVER.0)))
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged, expecting = "expected true, false, \"low\", \"medium\", \"high\" or \"max\"")]
+#[serde(
+    untagged,
+    expecting = "expected true, false, \"low\", \"medium\", \"high\" or \"max\""
+)]
 pub enum Think {
     Switch(bool),
     Level(Level),
@@ -91,9 +101,14 @@ impl FromStr for ModelName {
             _ => (Provider::Ollama, written),
         };
         if name.is_empty() || name.contains(char::is_whitespace) {
-            return Err(format!("`{written}` is not a model's name, such as qwen3:8b"));
+            return Err(format!(
+                "`{written}` is not a model's name, such as qwen3:8b"
+            ));
         }
-        Ok(Self { provider, name: name.into() })
+        Ok(Self {
+            provider,
+            name: name.into(),
+        })
     }
 }
 
@@ -115,11 +130,18 @@ impl TryFrom<String> for ModelName {
     }
 }
 
-pub fn within<'de, D: Deserializer<'de>, const LEAST: i64, const MOST: i64>(from: D) -> Result<usize, D::Error> {
+pub fn within<'de, D: Deserializer<'de>, const LEAST: i64, const MOST: i64>(
+    from: D,
+) -> Result<usize, D::Error> {
     let written = serde_json::Value::deserialize(from)?;
-    let number = written.as_i64().or_else(|| written.as_str()?.trim().parse().ok());
-    let number = number.ok_or_else(|| D::Error::custom(format!("{written} is not a whole number")))?;
-    let fitting = usize::try_from(number).ok().filter(|_| (LEAST..=MOST).contains(&number));
+    let number = written
+        .as_i64()
+        .or_else(|| written.as_str()?.trim().parse().ok());
+    let number =
+        number.ok_or_else(|| D::Error::custom(format!("{written} is not a whole number")))?;
+    let fitting = usize::try_from(number)
+        .ok()
+        .filter(|_| (LEAST..=MOST).contains(&number));
     fitting.ok_or_else(|| D::Error::custom(format!("{number} is not between {LEAST} and {MOST}")))
 }
 
@@ -130,24 +152,40 @@ pub fn positive<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {
 pub fn temperature<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {
     match f64::deserialize(from)? {
         degree if (0.0..=2.0).contains(&degree) => Ok(Some(degree)),
-        degree => Err(D::Error::custom(format!("a temperature of {degree} is not between 0 and 2"))),
+        degree => Err(D::Error::custom(format!(
+            "a temperature of {degree} is not between 0 and 2"
+        ))),
     }
 }
 
-pub fn time_zone<'de, D: Deserializer<'de>>(from: D) -> Result<Option<jiff::tz::TimeZone>, D::Error> {
+pub fn time_zone<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<Option<jiff::tz::TimeZone>, D::Error> {
     let name = String::deserialize(from)?;
-    let wrong = |_| D::Error::custom(format!("`{name}` is not a time zone such as \"Europe/Berlin\""));
-    jiff::tz::TimeZone::get(name.trim()).map(Some).map_err(wrong)
+    let wrong = |_| {
+        D::Error::custom(format!(
+            "`{name}` is not a time zone such as \"Europe/Berlin\""
+        ))
+    };
+    jiff::tz::TimeZone::get(name.trim())
+        .map(Some)
+        .map_err(wrong)
 }
 
 /// A map whose values may be written as numbers or booleans. A null leaves its key out.
-pub fn text_map<'de, D: Deserializer<'de>>(from: D) -> Result<std::collections::BTreeMap<String, String>, D::Error> {
+pub fn text_map<'de, D: Deserializer<'de>>(
+    from: D,
+) -> Result<std::collections::BTreeMap<String, String>, D::Error> {
     use serde_json::Value;
-    let entries = serde_json::Map::deserialize(from)?.into_iter().filter(|(_, value)| !value.is_null());
+    let entries = serde_json::Map::deserialize(from)?
+        .into_iter()
+        .filter(|(_, value)| !value.is_null());
     entries
         .map(|(key, value)| match value {
             Value::String(text) => Ok((key, text)),
-            Value::Array(_) | Value::Object(_) => Err(D::Error::custom(format!("`{key}` must be text"))),
+            Value::Array(_) | Value::Object(_) => {
+                Err(D::Error::custom(format!("`{key}` must be text")))
+            }
             other => Ok((key, other.to_string())),
         })
         .collect()

@@ -77,25 +77,41 @@ impl CallState {
 
 impl Call {
     pub fn is_open(&self) -> bool {
-        !matches!(self.state, CallState::Done(_) | CallState::Denied(_) | CallState::Unknown(_))
+        !matches!(
+            self.state,
+            CallState::Done(_) | CallState::Denied(_) | CallState::Unknown(_)
+        )
     }
 
     pub fn outcome(&self) -> Option<&Outcome> {
-        if let CallState::Done(outcome) = &self.state { Some(outcome) } else { None }
+        if let CallState::Done(outcome) = &self.state {
+            Some(outcome)
+        } else {
+            None
+        }
     }
 
     pub fn may_have_changed_something(&self) -> bool {
-        !self.read_only && matches!(self.state, CallState::Started { .. } | CallState::Done(_) | CallState::Unknown(_))
+        !self.read_only
+            && matches!(
+                self.state,
+                CallState::Started { .. } | CallState::Done(_) | CallState::Unknown(_)
+            )
     }
 
     /// A mark for the call's state, and a few words on it.
     pub fn status(&self) -> (char, String) {
         match &self.state {
             CallState::Proposed | CallState::Approved => ('…', String::new()),
-            CallState::Waiting { approver: Approver::Asker, .. } => ('⏸', "waiting for the asker".into()),
+            CallState::Waiting {
+                approver: Approver::Asker,
+                ..
+            } => ('⏸', "waiting for the asker".into()),
             CallState::Waiting { .. } => ('⏸', "waiting for approval".into()),
             CallState::Started { progress } => ('…', progress.clone().unwrap_or_default()),
-            CallState::Done(outcome) if outcome.failed => ('✗', crate::text::line(outcome.result.shown(), 80)),
+            CallState::Done(outcome) if outcome.failed => {
+                ('✗', crate::text::line(outcome.result.shown(), 80))
+            }
             CallState::Done(outcome) => ('✓', crate::text::duration(outcome.took)),
             CallState::Denied(reason) => ('⊘', format!("not run: {reason}")),
             CallState::Unknown(reason) => ('?', format!("outcome unknown: {reason}")),
@@ -104,6 +120,9 @@ impl Call {
 
     /// Compact JSON, or nothing if there are none.
     pub fn arguments_line(&self) -> String {
-        serde_json::to_string(&self.arguments).ok().filter(|_| !self.arguments.is_empty()).unwrap_or_default()
+        serde_json::to_string(&self.arguments)
+            .ok()
+            .filter(|_| !self.arguments.is_empty())
+            .unwrap_or_default()
     }
 }

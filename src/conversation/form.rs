@@ -47,8 +47,13 @@ pub enum FormReply {
 impl Field {
     /// What to type.
     pub fn hint(&self) -> String {
-        let titles =
-            |choices: &[(String, String)]| choices.iter().map(|(_, title)| &**title).collect::<Vec<_>>().join(", ");
+        let titles = |choices: &[(String, String)]| {
+            choices
+                .iter()
+                .map(|(_, title)| &**title)
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
         match &self.kind {
             FieldKind::Text | FieldKind::Number => self.description.clone(),
             FieldKind::YesNo => "yes or no".into(),
@@ -75,11 +80,18 @@ impl Field {
         let typed = typed.trim();
         if typed.is_empty() {
             let missing = self.required && self.default.is_none();
-            return if missing { Err(format!("{} is required", self.label)) } else { Ok(self.default.clone()) };
+            return if missing {
+                Err(format!("{} is required", self.label))
+            } else {
+                Ok(self.default.clone())
+            };
         }
         let choose = |choices: &[(String, String)], typed: &str| {
             let is = |name: &str| name.to_lowercase() == typed.trim().to_lowercase();
-            choices.iter().find(|(value, title)| is(value) || is(title)).map(|(value, _)| Value::from(&**value))
+            choices
+                .iter()
+                .find(|(value, title)| is(value) || is(title))
+                .map(|(value, _)| Value::from(&**value))
         };
         let (value, expected) = match &self.kind {
             FieldKind::Text => (Some(typed.into()), String::new()),
@@ -90,11 +102,19 @@ impl Field {
                 _ => (None, self.hint()),
             },
             FieldKind::OneOf(choices) => (choose(choices, typed), self.hint()),
-            FieldKind::AnyOf(choices) => (typed.split(',').map(|one| choose(choices, one)).collect(), self.hint()),
+            FieldKind::AnyOf(choices) => (
+                typed.split(',').map(|one| choose(choices, one)).collect(),
+                self.hint(),
+            ),
         };
         let value = value.ok_or_else(|| format!("{} must be {expected}", self.label))?;
-        let validator = jsonschema::options().should_validate_formats(true).build(&self.schema);
-        match validator.iter().find_map(|validator| validator.validate(&value).err()) {
+        let validator = jsonschema::options()
+            .should_validate_formats(true)
+            .build(&self.schema);
+        match validator
+            .iter()
+            .find_map(|validator| validator.validate(&value).err())
+        {
             Some(error) => Err(format!("{}: {error}", self.label)),
             None => Ok(Some(value.clone())),
         }

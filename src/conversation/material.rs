@@ -33,11 +33,18 @@ pub struct File {
 impl Material {
     pub fn new(text: impl Into<String>) -> Self {
         let text = text.into();
-        Self { length: text.len(), text, ..Self::default() }
+        Self {
+            length: text.len(),
+            text,
+            ..Self::default()
+        }
     }
 
     pub fn passing(text: String) -> Self {
-        Self { passing: Some(text), ..Self::new("(shown once and not kept)") }
+        Self {
+            passing: Some(text),
+            ..Self::new("(shown once and not kept)")
+        }
     }
 
     pub fn shown(&self) -> &str {
@@ -50,7 +57,10 @@ impl Material {
             passing.truncate(crate::text::start(passing, longest).len());
             return None;
         }
-        let (was_whole, start) = (self.is_whole(), crate::text::start(&self.text, longest).to_owned());
+        let (was_whole, start) = (
+            self.is_whole(),
+            crate::text::start(&self.text, longest).to_owned(),
+        );
         let before = std::mem::replace(&mut self.text, start);
         (was_whole && !self.is_whole()).then(|| (self.number, before.into()))
     }
@@ -62,17 +72,27 @@ impl Material {
 
 impl File {
     pub fn new(name: impl Into<String>, mime: impl Into<String>, data: impl Into<Bytes>) -> Self {
-        Self { number: 0, name: name.into(), mime: mime.into(), data: data.into() }
+        Self {
+            number: 0,
+            name: name.into(),
+            mime: mime.into(),
+            data: data.into(),
+        }
     }
 
     /// Its name comes from a tool, and must not lead anywhere.
     pub fn safe_name(&self) -> String {
-        let tail = &self.name[self.name.ceil_char_boundary(self.name.len().saturating_sub(80))..];
+        let tail = &self.name[self
+            .name
+            .ceil_char_boundary(self.name.len().saturating_sub(80))..];
         tail.replace(|c: char| !c.is_alphanumeric() && !"._-".contains(c), "_")
     }
 
     /// Whether it is in a format that models which can see are able to take.
     pub fn is_image(&self) -> bool {
-        matches!(self.mime.as_str(), "image/png" | "image/jpeg" | "image/webp")
+        matches!(
+            self.mime.as_str(),
+            "image/png" | "image/jpeg" | "image/webp"
+        )
     }
 }

@@ -74,9 +74,16 @@ impl From<Material> for Question {
     fn from(Material { text, files, .. }: Material) -> Self {
         let enclose = |file: File| Enclosure {
             title: format!("The file {}", file.name),
-            content: Ok(Material { files: vec![file], ..Material::default() }),
+            content: Ok(Material {
+                files: vec![file],
+                ..Material::default()
+            }),
         };
-        Self { text, enclosures: files.into_iter().map(enclose).collect(), ..Self::default() }
+        Self {
+            text,
+            enclosures: files.into_iter().map(enclose).collect(),
+            ..Self::default()
+        }
     }
 }
 
@@ -147,7 +154,10 @@ impl std::fmt::Display for Timing {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         let [queue, load, prompt, writing, tools] =
             [self.queue, self.load, self.prompt, self.writing, self.tools].map(text::duration);
-        write!(f, "queue {queue}, model load {load}, prompt {prompt}, writing {writing}, tools {tools}")
+        write!(
+            f,
+            "queue {queue}, model load {load}, prompt {prompt}, writing {writing}, tools {tools}"
+        )
     }
 }
 
@@ -161,7 +171,16 @@ impl Turn {
         question: Question,
     ) -> Self {
         let local_time = at.strftime("%a %Y-%m-%d %H:%M").to_string();
-        Self { source, origin, place, asker, asked_at: at.timestamp(), local_time, question, ..Self::default() }
+        Self {
+            source,
+            origin,
+            place,
+            asker,
+            asked_at: at.timestamp(),
+            local_time,
+            question,
+            ..Self::default()
+        }
     }
 
     /// A channel is one conversation, and each person's private questions there are another.
@@ -190,7 +209,8 @@ impl Turn {
     }
 
     pub fn waiting_call(&self) -> Option<&Call> {
-        self.calls().find(|call| matches!(call.state, CallState::Waiting { .. }))
+        self.calls()
+            .find(|call| matches!(call.state, CallState::Waiting { .. }))
     }
 
     pub fn waits_for_person(&self) -> bool {
@@ -199,12 +219,23 @@ impl Turn {
 
     /// Enclosures and results, oldest first.
     pub fn materials(&self) -> impl Iterator<Item = &Material> {
-        let enclosed = self.question.enclosures.iter().filter_map(|enclosure| enclosure.content.as_ref().ok());
-        enclosed.chain(self.calls().filter_map(|call| Some(&call.outcome()?.result)))
+        let enclosed = self
+            .question
+            .enclosures
+            .iter()
+            .filter_map(|enclosure| enclosure.content.as_ref().ok());
+        enclosed.chain(
+            self.calls()
+                .filter_map(|call| Some(&call.outcome()?.result)),
+        )
     }
 
     pub fn materials_mut(&mut self) -> impl Iterator<Item = &mut Material> {
-        let enclosed = self.question.enclosures.iter_mut().filter_map(|enclosure| enclosure.content.as_mut().ok());
+        let enclosed = self
+            .question
+            .enclosures
+            .iter_mut()
+            .filter_map(|enclosure| enclosure.content.as_mut().ok());
         let calls = self.steps.iter_mut().flat_map(|step| &mut step.calls);
         enclosed.chain(calls.filter_map(|call| match &mut call.state {
             CallState::Done(outcome) => Some(&mut outcome.result),
@@ -214,14 +245,28 @@ impl Turn {
 
     /// The files that its tools returned.
     pub fn result_files(&self) -> impl Iterator<Item = &File> {
-        self.calls().filter_map(Call::outcome).flat_map(|outcome| &outcome.result.files)
+        self.calls()
+            .filter_map(Call::outcome)
+            .flat_map(|outcome| &outcome.result.files)
     }
 
     /// All that the model has said to the asker, the reply in progress included.
     pub fn answer(&self) -> String {
-        let draft = if let Activity::Writing(draft) = &self.activity { draft.as_str() } else { "" };
-        let parts = self.steps.iter().map(|step| step.text.as_str()).chain([draft]);
-        parts.map(str::trim_end).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+        let draft = if let Activity::Writing(draft) = &self.activity {
+            draft.as_str()
+        } else {
+            ""
+        };
+        let parts = self
+            .steps
+            .iter()
+            .map(|step| step.text.as_str())
+            .chain([draft]);
+        parts
+            .map(str::trim_end)
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join("\n\n")
     }
 
     pub fn may_have_changed_something(&self) -> bool {
@@ -231,14 +276,24 @@ impl Turn {
     /// Numbers `material`, and keeps at most `longest` bytes of its text. Returns what must be stored beside the turn.
     pub fn take_in(&mut self, material: &mut Material, longest: usize) -> Vec<Blob> {
         material.number = self.next_number();
-        material.files.iter_mut().for_each(|file| file.number = self.next_number());
-        let files: Vec<_> = material.files.iter().map(|file| (file.number, file.data.clone())).collect();
+        material
+            .files
+            .iter_mut()
+            .for_each(|file| file.number = self.next_number());
+        let files: Vec<_> = material
+            .files
+            .iter()
+            .map(|file| (file.number, file.data.clone()))
+            .collect();
         files.into_iter().chain(material.shorten(longest)).collect()
     }
 
     /// Readies an ended turn to be answered again. Steps that may have changed something stay.
     pub fn reopen(&mut self) {
-        let changed = self.steps.iter().rposition(|step| step.calls.iter().any(Call::may_have_changed_something));
+        let changed = self
+            .steps
+            .iter()
+            .rposition(|step| step.calls.iter().any(Call::may_have_changed_something));
         self.steps.truncate(changed.map_or(0, |last| last + 1));
         self.ending = None;
         self.timing = Timing::default();
@@ -256,11 +311,16 @@ impl Turn {
         if let Activity::Writing(text) = std::mem::take(&mut self.activity)
             && ending == Ending::Stopped
         {
-            self.steps.push(Step { text, ..Step::default() });
+            self.steps.push(Step {
+                text,
+                ..Step::default()
+            });
         }
         for call in self.calls_mut().filter(|call| call.is_open()) {
             call.state = match call.state {
-                CallState::Started { .. } => CallState::Unknown("it was stopped while it ran".into()),
+                CallState::Started { .. } => {
+                    CallState::Unknown("it was stopped while it ran".into())
+                }
                 _ => CallState::Denied("the turn ended first".into()),
             };
         }

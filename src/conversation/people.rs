@@ -31,7 +31,10 @@ impl fmt::Display for Id {
 impl<'de> Deserialize<'de> for Id {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
-        #[serde(untagged, expecting = "expected a Discord id, such as \"123456789012345678\"")]
+        #[serde(
+            untagged,
+            expecting = "expected a Discord id, such as \"123456789012345678\""
+        )]
         enum Written {
             Number(i64),
             Text(String),
@@ -69,7 +72,8 @@ pub struct Place {
 
 impl Place {
     pub fn is_among(&self, channels: &[Id]) -> bool {
-        channels.contains(&self.channel) || self.parent.is_some_and(|parent| channels.contains(&parent))
+        channels.contains(&self.channel)
+            || self.parent.is_some_and(|parent| channels.contains(&parent))
     }
 
     /// What an `Always allow` given here covers.

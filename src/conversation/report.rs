@@ -54,7 +54,9 @@ impl CallState {
 
 fn enclosure(enclosure: &Enclosure) -> Value {
     match &enclosure.content {
-        Ok(material) => json!({"title": enclosure.title, "text": material.text, "whole": material.is_whole()}),
+        Ok(material) => {
+            json!({"title": enclosure.title, "text": material.text, "whole": material.is_whole()})
+        }
         Err(why) => json!({"title": enclosure.title, "error": why}),
     }
 }

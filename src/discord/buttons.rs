@@ -14,21 +14,32 @@ use crate::text;
 const MOST_DETAILS: usize = 4 << 20;
 
 impl Bot {
-    pub(super) async fn press(self: &Arc<Self>, press: Press, visit: &Visit) -> Result<Response, Declined> {
+    pub(super) async fn press(
+        self: &Arc<Self>,
+        press: Press,
+        visit: &Visit,
+    ) -> Result<Response, Declined> {
         match press {
             Press::Stop(turn) => {
                 let running = self.turns.running(turn).ok_or(wording::ALREADY_ENDED)?;
-                self.require(visit, Action::Manage { asker: running.asker })?;
+                self.require(
+                    visit,
+                    Action::Manage {
+                        asker: running.asker,
+                    },
+                )?;
                 running.stop();
                 Ok(Response::Silent)
             }
             Press::Retry(turn) => self.retry(turn, visit).await,
             Press::Details(turn) => self.details(&self.managed(turn, visit).await?).await,
-            Press::Approve(turn, call) | Press::Deny(turn, call) | Press::AlwaysAllow(turn, call) => {
-                self.decide(&press, turn, call, visit).await
-            }
+            Press::Approve(turn, call)
+            | Press::Deny(turn, call)
+            | Press::AlwaysAllow(turn, call) => self.decide(&press, turn, call, visit).await,
             Press::Fill(turn, form, first) => self.fill(turn, form, first, visit),
-            Press::Accept(turn, form) => self.reply_to_form(turn, form, FormReply::Accept(Default::default()), visit),
+            Press::Accept(turn, form) => {
+                self.reply_to_form(turn, form, FormReply::Accept(Default::default()), visit)
+            }
             Press::Decline(turn, form) => self.reply_to_form(turn, form, FormReply::Decline, visit),
             Press::UndoReset(mark) => self.undo_reset(mark, visit).await,
             Press::Forget => self.forget(visit).await,
@@ -48,7 +59,12 @@ impl Bot {
             .await?
             .filter(|turn| turn.place.channel == visit.place.channel)
             .ok_or(wording::NOT_STORED)?;
-        self.require(visit, Action::Manage { asker: turn.asker.id })?;
+        self.require(
+            visit,
+            Action::Manage {
+                asker: turn.asker.id,
+            },
+        )?;
         Ok(turn)
     }
 
@@ -56,24 +72,42 @@ impl Bot {
         let turn = self.managed(turn, visit).await?;
         let asker = match turn.asker.id == visit.person.id {
             true => visit.person.clone(),
-            false => self.link.as_they_stand(&turn.asker, &turn.place).await?.ok_or(wording::ASKER_GONE)?,
+            false => self
+                .link
+                .as_they_stand(&turn.asker, &turn.place)
+                .await?
+                .ok_or(wording::ASKER_GONE)?,
         };
         // The token of a private answer lasts a quarter of an hour, so a retry gets a message of its own.
         let origin = match turn.origin {
-            Origin::Private { .. } => {
-                self.defer(visit).await.map(|()| Origin::Private { token: visit.token.clone() })?
-            }
+            Origin::Private { .. } => self.defer(visit).await.map(|()| Origin::Private {
+                token: visit.token.clone(),
+            })?,
             public => public,
         };
-        self.deliver(self.turns.retry(turn.id, asker, origin).await?.ok_or(wording::STILL_RUNNING)?);
+        self.deliver(
+            self.turns
+                .retry(turn.id, asker, origin)
+                .await?
+                .ok_or(wording::STILL_RUNNING)?,
+        );
         Ok(Response::Silent)
     }
 
-    async fn decide(&self, press: &Press, turn: Id, number: u32, visit: &Visit) -> Result<Response, Declined> {
-        let running =
-            self.turns.running(turn).filter(|running| running.live.turn().place.channel == visit.place.channel);
-        let (running, asker) =
-            running.map(|running| (running.clone(), running.asker)).ok_or(wording::ALREADY_DECIDED)?;
+    async fn decide(
+        &self,
+        press: &Press,
+        turn: Id,
+        number: u32,
+        visit: &Visit,
+    ) -> Result<Response, Declined> {
+        let running = self
+            .turns
+            .running(turn)
+            .filter(|running| running.live.turn().place.channel == visit.place.channel);
+        let (running, asker) = running
+            .map(|running| (running.clone(), running.asker))
+            .ok_or(wording::ALREADY_DECIDED)?;
         let waiting = running
             .live
             .turn()
@@ -84,11 +118,19 @@ impl Bot {
             return Err(wording::ALREADY_DECIDED.into());
         };
         let (action, state, definition) = match (press, approver) {
-            (Press::Deny(..), _) => (Action::Deny { asker }, CallState::refused_by(&visit.person.username), None),
+            (Press::Deny(..), _) => (
+                Action::Deny { asker },
+                CallState::refused_by(&visit.person.username),
+                None,
+            ),
             (Press::AlwaysAllow(..), Approver::Admin { grantable }) => {
                 (Action::Administer, CallState::Approved, grantable)
             }
-            _ => (Action::Approve { asker, approver }, CallState::Approved, None),
+            _ => (
+                Action::Approve { asker, approver },
+                CallState::Approved,
+                None,
+            ),
         };
         self.require(visit, action)?;
         let approved = state == CallState::Approved;
@@ -103,15 +145,19 @@ impl Bot {
             "decided on {tool}"
         );
         if let Some(definition) = definition {
-            self.store().grant(visit.place.scope(), &Grant { tool, definition }).await?;
+            self.store()
+                .grant(visit.place.scope(), &Grant { tool, definition })
+                .await?;
         }
         Ok(Response::Silent)
     }
 
     async fn details(&self, turn: &Turn) -> Result<Response, Declined> {
         let timing = &turn.timing;
-        let first_word =
-            timing.first_word.map(|wait| format!("First word after {}. ", text::duration(wait))).unwrap_or_default();
+        let first_word = timing
+            .first_word
+            .map(|wait| format!("First word after {}. ", text::duration(wait)))
+            .unwrap_or_default();
         let summary = format!(
             "{first_word}Time: {timing}.\nTokens: {} in the prompt, {} read, {} cached, {} written.",
             timing.prompt_tokens, timing.read_tokens, timing.cached_tokens, timing.written_tokens
@@ -131,7 +177,11 @@ impl Bot {
             };
             let both = format!("{}\n→ {shown}{cut}", text::plain_json(&call.arguments));
             if inline.len() < LONGEST * 4 {
-                inline += &format!("\n{}\n{}", trace_line(call, 0), fenced("", text::start(&both, LONGEST * 4)));
+                inline += &format!(
+                    "\n{}\n{}",
+                    trace_line(call, 0),
+                    fenced("", text::start(&both, LONGEST * 4))
+                );
             }
             file += &format!("{} {}\n{both}\n\n", call.status().0, call.tool);
         }

@@ -80,7 +80,11 @@ impl<'a> Delivery<'a> {
             running,
             turn: running.live.watch(),
             channel: turn.place.channel,
-            token: if let Origin::Private { token } = &turn.origin { Some(token.clone()) } else { None },
+            token: if let Origin::Private { token } = &turn.origin {
+                Some(token.clone())
+            } else {
+                None
+            },
             reply_to: (turn.origin == Origin::Message).then_some(turn.source),
             nonce: format!("{:x}-{:x}-", turn.source.0, turn.attempt as u16),
             shown: Vec::new(),
@@ -133,22 +137,37 @@ impl<'a> Delivery<'a> {
 
     async fn find_messages(&mut self) -> crate::store::Result<()> {
         let mut known = self.bot.store().replies(self.running.live.id).await?;
-        if let Some(source) = self.reply_to.filter(|_| known.is_empty() && self.running.recovered) {
+        if let Some(source) = self
+            .reply_to
+            .filter(|_| known.is_empty() && self.running.recovered)
+        {
             // The process may have died between posting and noting it, and a nonce lasts only minutes.
-            let later = Call::get(Route::ChannelMessages { channel_id: snowflake(self.channel) })
-                .query("after", source)
-                .query("limit", 100);
+            let later = Call::get(Route::ChannelMessages {
+                channel_id: snowflake(self.channel),
+            })
+            .query("after", source)
+            .query("limit", 100);
             let later: Vec<Message> = self.bot.link.rest.insist(later).await.unwrap_or_default();
             let is_ours = |message: &&Message| {
-                let answers = message.message_reference.as_ref().and_then(|reference| reference.message_id);
-                id(message.author.id) == self.bot.link.application().me && answers.map(id) == Some(source)
+                let answers = message
+                    .message_reference
+                    .as_ref()
+                    .and_then(|reference| reference.message_id);
+                id(message.author.id) == self.bot.link.application().me
+                    && answers.map(id) == Some(source)
             };
             if let Some(reply) = later.iter().find(is_ours) {
-                self.bot.store().add_reply(self.running.live.id, 0, id(reply.id)).await?;
+                self.bot
+                    .store()
+                    .add_reply(self.running.live.id, 0, id(reply.id))
+                    .await?;
                 known.push(id(reply.id));
             }
         }
-        self.shown = known.into_iter().map(|id| Shown { id, page: None }).collect();
+        self.shown = known
+            .into_iter()
+            .map(|id| Shown { id, page: None })
+            .collect();
         Ok(())
     }
 
@@ -158,16 +177,29 @@ impl<'a> Delivery<'a> {
         let (rest, is_blank) = (&self.bot.link.rest, self.shown.is_empty());
         let ordinary = async {
             changes.changed().await.ok();
-            changes.wait_for(|turn| !is_blank || screen::is_worth_a_message(turn)).await.ok();
+            changes
+                .wait_for(|turn| !is_blank || screen::is_worth_a_message(turn))
+                .await
+                .ok();
             sleep(SETTLE).await;
-            rest.pace.lull(self.channel, if is_blank { Bucket::Post } else { Bucket::Edit }).await;
+            rest.pace
+                .lull(
+                    self.channel,
+                    if is_blank { Bucket::Post } else { Bucket::Edit },
+                )
+                .await;
         };
         let typing = async {
             sleep(SETTLE).await;
             loop {
                 rest.pace.lull(self.channel, Bucket::Typing).await;
                 let _turn = rest.pace.take(self.channel, Bucket::Typing).await;
-                let typing = Call::new(LightMethod::Post, Route::ChannelTyping { channel_id: snowflake(self.channel) });
+                let typing = Call::new(
+                    LightMethod::Post,
+                    Route::ChannelTyping {
+                        channel_id: snowflake(self.channel),
+                    },
+                );
                 rest.send::<IgnoredAny>(typing.unhurried()).await.ok();
             }
         };
@@ -178,7 +210,9 @@ impl<'a> Delivery<'a> {
             () = ordinary => return true,
             () = typing, if is_blank && self.token.is_none() && self.refusals == 0 => {}
         }
-        timeout(GATHER, self.turn.wait_for(|turn| turn.ending.is_some())).await.ok();
+        timeout(GATHER, self.turn.wait_for(|turn| turn.ending.is_some()))
+            .await
+            .ok();
         true
     }
 
@@ -206,7 +240,10 @@ impl<'a> Delivery<'a> {
                 .bot
                 .link
                 .rest
-                .send::<IgnoredAny>(Call::new(LightMethod::Delete, self.route(wanted, surplus.id)))
+                .send::<IgnoredAny>(Call::new(
+                    LightMethod::Delete,
+                    self.route(wanted, surplus.id),
+                ))
                 .await
             {
                 Err(error) if error.trouble == Trouble::Passing => return Err(error),
@@ -220,39 +257,86 @@ impl<'a> Delivery<'a> {
     async fn is_erased(&self) -> bool {
         let (store, source) = (self.bot.store(), self.turn.borrow().source);
         self.running.is_erased()
-            || (store.revision() != self.revision && matches!(store.turn_asked_by(source).await, Ok(None)))
+            || (store.revision() != self.revision
+                && matches!(store.turn_asked_by(source).await, Ok(None)))
     }
 
     fn route(&self, part: usize, message: Id) -> Route<'_> {
-        let (application_id, message_id) = (snowflake(self.bot.link.application().id), snowflake(message));
+        let (application_id, message_id) = (
+            snowflake(self.bot.link.application().id),
+            snowflake(message),
+        );
         match &self.token {
-            Some(token) if part == 0 => Route::WebhookOriginalInteractionResponse { application_id, token },
-            Some(token) => Route::WebhookFollowupMessage { application_id, token, message_id },
-            None => Route::ChannelMessage { channel_id: snowflake(self.channel), message_id },
+            Some(token) if part == 0 => Route::WebhookOriginalInteractionResponse {
+                application_id,
+                token,
+            },
+            Some(token) => Route::WebhookFollowupMessage {
+                application_id,
+                token,
+                message_id,
+            },
+            None => Route::ChannelMessage {
+                channel_id: snowflake(self.channel),
+                message_id,
+            },
         }
     }
 
     async fn post(&mut self, part: usize, page: &Page) -> Result<(), Error> {
-        let (rest, application_id) = (&self.bot.link.rest, snowflake(self.bot.link.application().id));
+        let (rest, application_id) = (
+            &self.bot.link.rest,
+            snowflake(self.bot.link.application().id),
+        );
         let (route, body) = match &self.token {
             // That one is there already, and says that the bot is thinking.
             Some(_) if part == 0 => {
-                self.shown.push(Shown { id: Id::default(), page: None });
+                self.shown.push(Shown {
+                    id: Id::default(),
+                    page: None,
+                });
                 return Ok(());
             }
-            Some(token) => (Route::WebhookFollowupMessages { application_id, token }, page.as_private()),
+            Some(token) => (
+                Route::WebhookFollowupMessages {
+                    application_id,
+                    token,
+                },
+                page.as_private(),
+            ),
             None => {
-                let body = page.as_new(&format!("{}{part}", self.nonce), self.reply_to.filter(|_| part == 0));
-                (Route::ChannelMessages { channel_id: snowflake(self.channel) }, body)
+                let body = page.as_new(
+                    &format!("{}{part}", self.nonce),
+                    self.reply_to.filter(|_| part == 0),
+                );
+                (
+                    Route::ChannelMessages {
+                        channel_id: snowflake(self.channel),
+                    },
+                    body,
+                )
             }
         };
         let _turn = rest.pace.take(self.channel, Bucket::Post).await;
         let is_first_try = !std::mem::replace(&mut self.may_have_posted, true);
-        let posted: Posted = rest.send(Call::new(LightMethod::Post, route).body(&body).files(&page.files)).await?;
+        let posted: Posted = rest
+            .send(
+                Call::new(LightMethod::Post, route)
+                    .body(&body)
+                    .files(&page.files),
+            )
+            .await?;
         self.may_have_posted = self.running.recovered;
-        self.shown.push(Shown { id: posted.id, page: is_first_try.then(|| page.clone()) });
+        self.shown.push(Shown {
+            id: posted.id,
+            page: is_first_try.then(|| page.clone()),
+        });
         if self.token.is_none()
-            && let Err(error) = self.bot.store().add_reply(self.running.live.id, part, posted.id).await
+            && let Err(error) = self
+                .bot
+                .store()
+                .add_reply(self.running.live.id, part, posted.id)
+                .await
         {
             tracing::error!(turn = self.running.live.id.0, "{error}");
         }
@@ -260,11 +344,15 @@ impl<'a> Delivery<'a> {
     }
 
     async fn edit(&mut self, part: usize, page: Page) -> Result<(), Error> {
-        let has_files = self.shown[part].page.take().is_some_and(|before| before.files == page.files);
+        let has_files = self.shown[part]
+            .page
+            .take()
+            .is_some_and(|before| before.files == page.files);
         let (body, rest) = (page.as_edit(has_files), &self.bot.link.rest);
         let _turn = rest.pace.take(self.channel, Bucket::Edit).await;
         let edit = Call::new(LightMethod::Patch, self.route(part, self.shown[part].id)).body(&body);
-        rest.send::<IgnoredAny>(edit.files(if has_files { &[] } else { &page.files })).await?;
+        rest.send::<IgnoredAny>(edit.files(if has_files { &[] } else { &page.files }))
+            .await?;
         self.shown[part].page = Some(page);
         Ok(())
     }
@@ -273,21 +361,33 @@ impl<'a> Delivery<'a> {
     async fn adapt(&mut self, error: &Error) -> crate::store::Result<bool> {
         let (turn, has_files) = (
             self.running.live.id,
-            screen::view(&self.turn.borrow(), self.restraint).iter().any(|page| !page.files.is_empty()),
+            screen::view(&self.turn.borrow(), self.restraint)
+                .iter()
+                .any(|page| !page.files.is_empty()),
         );
         self.refusals += u32::from(error.trouble != Trouble::Passing);
         match error.trouble {
             Trouble::Passing => {}
-            Trouble::ChannelGone => return self.bot.on_channel_gone(self.channel).await.map(|()| false),
-            Trouble::MessageGone => return self.bot.turns.erase(Erase::Turn(turn)).await.map(|_| false),
+            Trouble::ChannelGone => {
+                return self.bot.on_channel_gone(self.channel).await.map(|()| false);
+            }
+            Trouble::MessageGone => {
+                return self.bot.turns.erase(Erase::Turn(turn)).await.map(|_| false);
+            }
             _ if self.refusals > FORBIDDEN_TRIES || error.trouble == Trouble::NotFound => {
-                tracing::error!(turn = turn.0, channel = self.channel.0, "an answer cannot be shown: {error}");
+                tracing::error!(
+                    turn = turn.0,
+                    channel = self.channel.0,
+                    "an answer cannot be shown: {error}"
+                );
                 self.running.stop();
                 return Ok(false);
             }
             Trouble::MayNotReply => self.reply_to = None,
             Trouble::Archived => self.unarchive().await,
-            Trouble::Forbidden | Trouble::TooLarge if has_files => self.restraint = Restraint::NoFiles,
+            Trouble::Forbidden | Trouble::TooLarge if has_files => {
+                self.restraint = Restraint::NoFiles
+            }
             Trouble::Forbidden => {}
             _ => {
                 tracing::warn!(turn = turn.0, "an answer was refused: {error}");
@@ -299,12 +399,28 @@ impl<'a> Delivery<'a> {
 
     /// An archived thread takes no edits, but a new message opens it.
     async fn unarchive(&mut self) {
-        let (route, open) = (Route::Channel { channel_id: snowflake(self.channel) }, json!({"archived": false}));
-        if self.bot.link.rest.insist::<IgnoredAny>(Call::new(LightMethod::Patch, route).body(&open)).await.is_err() {
+        let (route, open) = (
+            Route::Channel {
+                channel_id: snowflake(self.channel),
+            },
+            json!({"archived": false}),
+        );
+        if self
+            .bot
+            .link
+            .rest
+            .insist::<IgnoredAny>(Call::new(LightMethod::Patch, route).body(&open))
+            .await
+            .is_err()
+        {
             for old in self.shown.drain(..) {
                 self.bot.store().remove_reply(old.id).await.ok();
             }
-            self.nonce = format!("{:x}+{:x}", self.running.live.id.0, jiff::Timestamp::now().as_millisecond());
+            self.nonce = format!(
+                "{:x}+{:x}",
+                self.running.live.id.0,
+                jiff::Timestamp::now().as_millisecond()
+            );
         }
     }
 }

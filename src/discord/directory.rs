@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use serenity::all::{GuildChannel, PermissionOverwrite, PermissionOverwriteType, Permissions, Role};
+use serenity::all::{
+    GuildChannel, PermissionOverwrite, PermissionOverwriteType, Permissions, Role,
+};
 
 use super::id;
 use crate::conversation::{Id, Place};
@@ -32,14 +34,30 @@ pub struct Channel {
 }
 
 impl Directory {
-    pub fn add_guild<'a>(&mut self, guild: Id, owner: Id, roles: impl IntoIterator<Item = &'a Role>, me: Id) {
-        self.guilds.insert(guild, Guild { owner, ..Guild::default() });
-        roles.into_iter().for_each(|role| self.add_role(guild, role, me));
+    pub fn add_guild<'a>(
+        &mut self,
+        guild: Id,
+        owner: Id,
+        roles: impl IntoIterator<Item = &'a Role>,
+        me: Id,
+    ) {
+        self.guilds.insert(
+            guild,
+            Guild {
+                owner,
+                ..Guild::default()
+            },
+        );
+        roles
+            .into_iter()
+            .for_each(|role| self.add_role(guild, role, me));
     }
 
     pub fn add_role(&mut self, guild: Id, role: &Role, me: Id) {
         if let Some(guild) = self.guilds.get_mut(&guild) {
-            guild.roles.insert(id(role.id), (role.name.clone(), role.permissions));
+            guild
+                .roles
+                .insert(id(role.id), (role.name.clone(), role.permissions));
             if role.tags.bot_id.map(id) == Some(me) {
                 guild.own_role = Some(id(role.id));
             }
@@ -48,24 +66,47 @@ impl Directory {
 
     pub fn add_channel(&mut self, guild: Id, channel: &GuildChannel) -> Place {
         // For anything but a thread, the parent is a mere category.
-        let parent = channel.parent_id.filter(|_| channel.thread_metadata.is_some()).map(id);
-        let place = Place { guild: Some(guild), channel: id(channel.id), parent };
+        let parent = channel
+            .parent_id
+            .filter(|_| channel.thread_metadata.is_some())
+            .map(id);
+        let place = Place {
+            guild: Some(guild),
+            channel: id(channel.id),
+            parent,
+        };
         let (name, overwrites) = (channel.name.clone(), channel.permission_overwrites.clone());
-        self.channels.insert(place.channel, Channel { name, place, opened_by: channel.owner_id.map(id), overwrites });
+        self.channels.insert(
+            place.channel,
+            Channel {
+                name,
+                place,
+                opened_by: channel.owner_id.map(id),
+                overwrites,
+            },
+        );
         place
     }
 
     pub fn remove_guild(&mut self, guild: Id) {
         self.guilds.remove(&guild);
-        self.channels.retain(|_, channel| channel.place.guild != Some(guild));
+        self.channels
+            .retain(|_, channel| channel.place.guild != Some(guild));
     }
 
     /// None where it is not known.
     pub fn permissions(&self, place: &Place, user: Id, roles: &[Id]) -> Option<Permissions> {
-        let Some(everyone) = place.guild else { return Some(Permissions::all()) };
-        let (guild, channel) =
-            (self.guilds.get(&everyone)?, self.channels.get(&place.parent.unwrap_or(place.channel))?);
-        let held = roles.iter().chain([&everyone]).filter_map(|role| guild.roles.get(role));
+        let Some(everyone) = place.guild else {
+            return Some(Permissions::all());
+        };
+        let (guild, channel) = (
+            self.guilds.get(&everyone)?,
+            self.channels.get(&place.parent.unwrap_or(place.channel))?,
+        );
+        let held = roles
+            .iter()
+            .chain([&everyone])
+            .filter_map(|role| guild.roles.get(role));
         let mut permissions: Permissions = held.map(|(_, permissions)| *permissions).collect();
         if user == guild.owner || permissions.administrator() {
             return Some(Permissions::all());
@@ -77,7 +118,10 @@ impl Directory {
             _ => None,
         };
         for wanted in 0..3 {
-            let applying = channel.overwrites.iter().filter(|overwrite| layer(overwrite) == Some(wanted));
+            let applying = channel
+                .overwrites
+                .iter()
+                .filter(|overwrite| layer(overwrite) == Some(wanted));
             permissions -= applying.clone().map(|overwrite| overwrite.deny).collect();
             permissions |= applying.map(|overwrite| overwrite.allow).collect();
         }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use serenity::all::{BotGateway, ConnectionStage, GatewayError, GatewayIntents, SessionStartLimit, ShardManager};
+use serenity::all::{
+    BotGateway, ConnectionStage, GatewayError, GatewayIntents, SessionStartLimit, ShardManager,
+};
 use serenity::client::ClientBuilder;
 use serenity::http::Route;
 use tokio::time::{sleep, timeout};
@@ -26,15 +28,22 @@ pub struct Presence(Mutex<Option<Arc<ShardManager>>>);
 
 impl Presence {
     pub async fn is_connected(&self) -> bool {
-        let Some(shards) = self.0.lock().clone() else { return false };
+        let Some(shards) = self.0.lock().clone() else {
+            return false;
+        };
         let runners = shards.runners.lock().await;
-        !runners.is_empty() && runners.values().all(|runner| runner.stage == ConnectionStage::Connected)
+        !runners.is_empty()
+            && runners
+                .values()
+                .all(|runner| runner.stage == ConnectionStage::Connected)
     }
 
     pub(super) async fn disconnect(&self) {
         let shards = self.0.lock().take();
         if let Some(shards) = shards {
-            timeout(Duration::from_secs(2), shards.shutdown_all()).await.ok();
+            timeout(Duration::from_secs(2), shards.shutdown_all())
+                .await
+                .ok();
         }
     }
 }
@@ -60,7 +69,10 @@ async fn connect(bot: &Arc<Bot>, presence: &Presence) -> anyhow::Result<()> {
     let wait = wait_before_login(&advice.session_start_limit, advice.shards);
     if !wait.is_zero() {
         let left = advice.session_start_limit.remaining;
-        tracing::warn!("only {left} of today's Discord logins are left; waiting {}", crate::text::duration(wait));
+        tracing::warn!(
+            "only {left} of today's Discord logins are left; waiting {}",
+            crate::text::duration(wait)
+        );
         sleep(wait).await;
     }
     let mut intents = GatewayIntents::GUILDS
@@ -68,7 +80,10 @@ async fn connect(bot: &Arc<Bot>, presence: &Presence) -> anyhow::Result<()> {
         | GatewayIntents::DIRECT_MESSAGES
         | GatewayIntents::GUILD_MESSAGE_TYPING
         | GatewayIntents::DIRECT_MESSAGE_TYPING;
-    intents.set(GatewayIntents::MESSAGE_CONTENT, bot.link.application().reads_content);
+    intents.set(
+        GatewayIntents::MESSAGE_CONTENT,
+        bot.link.application().reads_content,
+    );
     let builder = ClientBuilder::new_with_http(bot.link.rest.another_http(), intents);
     let mut client = builder.raw_event_handler(Events(bot.clone())).await?;
     *client.ws_url.lock().await = advice.url;
@@ -83,7 +98,10 @@ async fn connect(bot: &Arc<Bot>, presence: &Presence) -> anyhow::Result<()> {
 }
 
 async fn advice(link: &Link) -> anyhow::Result<BotGateway> {
-    link.rest.insist(Call::get(Route::GatewayBot)).await.map_err(fatal_if_refused)
+    link.rest
+        .insist(Call::get(Route::GatewayBot))
+        .await
+        .map_err(fatal_if_refused)
 }
 
 /// Resolves when serenity's own reconnecting cannot help: Discord wants more shards, or logins are running out.
@@ -93,7 +111,9 @@ async fn until_stuck(link: &Link, presence: &Presence, shards: u32) -> anyhow::R
         link.refresh().await.ok();
         match advice(link).await {
             Err(error) if error.is::<ConfigError>() => return Err(error),
-            Ok(now) if now.shards <= shards && now.session_start_limit.remaining >= LOGINS_IN_RESERVE => {}
+            Ok(now)
+                if now.shards <= shards
+                    && now.session_start_limit.remaining >= LOGINS_IN_RESERVE => {}
             Ok(_) if !presence.is_connected().await => return Ok(()),
             _ => {}
         }
@@ -116,8 +136,7 @@ mod tests {
 
     #[test]
     fn a_restart_loop_never_uses_up_the_days_logins() {
-        let day =
-            serde_json::json!({"total": 1000, "remaining": 1000, "reset_after": 86_400_000, "max_concurrency": 1});
+        let day = serde_json::json!({"total": 1000, "remaining": 1000, "reset_after": 86_400_000, "max_concurrency": 1});
         let mut limit: SessionStartLimit = serde_json::from_value(day).unwrap();
         while limit.reset_after > 0 {
             let wait = wait_before_login(&limit, 1) + Duration::from_secs(1);

@@ -85,12 +85,17 @@ impl From<rest::Error> for Declined {
 }
 
 impl Bot {
-    pub(super) async fn on_interaction(self: &Arc<Self>, interaction: Interaction) -> anyhow::Result<()> {
+    pub(super) async fn on_interaction(
+        self: &Arc<Self>,
+        interaction: Interaction,
+    ) -> anyhow::Result<()> {
         let (guild, channel, user, member): (_, _, &User, Option<&Member>) = match &interaction {
             Interaction::Command(it) | Interaction::Autocomplete(it) => {
                 (it.guild_id, it.channel_id, &it.user, it.member.as_deref())
             }
-            Interaction::Component(it) => (it.guild_id, it.channel_id, &it.user, it.member.as_ref()),
+            Interaction::Component(it) => {
+                (it.guild_id, it.channel_id, &it.user, it.member.as_ref())
+            }
             Interaction::Modal(it) => (it.guild_id, it.channel_id, &it.user, it.member.as_ref()),
             _ => return Ok(()),
         };
@@ -136,25 +141,39 @@ impl Bot {
         Ok(self.respond(&visit, response).await?)
     }
 
-    async fn respond_to(self: &Arc<Self>, interaction: &Interaction, visit: &Visit) -> Result<Response, Declined> {
-        let press = |custom_id: &str| serde_json::from_str::<Press>(custom_id).map_err(|_| wording::OUTDATED);
+    async fn respond_to(
+        self: &Arc<Self>,
+        interaction: &Interaction,
+        visit: &Visit,
+    ) -> Result<Response, Declined> {
+        let press = |custom_id: &str| {
+            serde_json::from_str::<Press>(custom_id).map_err(|_| wording::OUTDATED)
+        };
         // What is theirs, people may erase even where they may no longer ask. Approvers need not be among the askers.
         let is_exempt = match interaction {
             Interaction::Command(command) => command.data.name == "forget",
             Interaction::Component(button) => match press(&button.data.custom_id)? {
-                Press::Approve(..) | Press::Deny(..) => self.link.settings.get().access.approves(&visit.person),
+                Press::Approve(..) | Press::Deny(..) => {
+                    self.link.settings.get().access.approves(&visit.person)
+                }
                 other => other == Press::Forget,
             },
             _ => false,
         };
         if !is_exempt {
-            self.link.may_ask(&visit.person, &visit.place).map_err(wording::refusal)?;
+            self.link
+                .may_ask(&visit.person, &visit.place)
+                .map_err(wording::refusal)?;
         }
         match interaction {
             Interaction::Command(command) => self.run_command(&command.data, visit).await,
             Interaction::Autocomplete(command) => self.complete(&command.data, visit).await,
-            Interaction::Component(button) => self.press(press(&button.data.custom_id)?, visit).await,
-            Interaction::Modal(modal) => self.submit(press(&modal.data.custom_id)?, &modal.data.components, visit),
+            Interaction::Component(button) => {
+                self.press(press(&button.data.custom_id)?, visit).await
+            }
+            Interaction::Modal(modal) => {
+                self.submit(press(&modal.data.custom_id)?, &modal.data.components, visit)
+            }
             _ => Ok(Response::Silent),
         }
     }
@@ -172,11 +191,28 @@ impl Bot {
         if visit.sent.set(Sent::Placeholder).is_err() {
             return Ok(());
         }
-        self.call_back(visit, json!({"type": 5, "data": {"flags": 64}}), &Page::default()).await
+        self.call_back(
+            visit,
+            json!({"type": 5, "data": {"flags": 64}}),
+            &Page::default(),
+        )
+        .await
     }
 
-    pub(super) async fn respond(&self, visit: &Visit, response: Response) -> Result<(), rest::Error> {
-        if visit.sent.set(if let Response::Silent = response { Sent::Nod } else { Sent::Message }).is_err() {
+    pub(super) async fn respond(
+        &self,
+        visit: &Visit,
+        response: Response,
+    ) -> Result<(), rest::Error> {
+        if visit
+            .sent
+            .set(if let Response::Silent = response {
+                Sent::Nod
+            } else {
+                Sent::Message
+            })
+            .is_err()
+        {
             return self.respond_late(visit, response).await;
         }
         let choice = |(name, value): &(String, String)| json!({"name": crate::text::line(name, 100), "value": value});
@@ -187,18 +223,27 @@ impl Bot {
             Response::Silent => (6, Value::Null, Page::default()),
             Response::Modal(modal) => (9, modal, Page::default()),
             Response::Choices(all) => {
-                let usable = all
-                    .iter()
-                    .filter(|(name, value)| !name.trim().is_empty() && (1..=100).contains(&value.chars().count()));
-                (8, json!({"choices": usable.take(25).map(choice).collect::<Value>()}), Page::default())
+                let usable = all.iter().filter(|(name, value)| {
+                    !name.trim().is_empty() && (1..=100).contains(&value.chars().count())
+                });
+                (
+                    8,
+                    json!({"choices": usable.take(25).map(choice).collect::<Value>()}),
+                    Page::default(),
+                )
             }
         };
-        self.call_back(visit, json!({"type": kind, "data": data}), &page).await
+        self.call_back(visit, json!({"type": kind, "data": data}), &page)
+            .await
     }
 
     async fn respond_late(&self, visit: &Visit, response: Response) -> Result<(), rest::Error> {
         let send = async |method, route, body: Value, page: &Page| {
-            self.link.rest.insist::<IgnoredAny>(Call::new(method, route).body(&body).files(&page.files)).await.map(drop)
+            self.link
+                .rest
+                .insist::<IgnoredAny>(Call::new(method, route).body(&body).files(&page.files))
+                .await
+                .map(drop)
         };
         let follow_up = Route::WebhookFollowupMessages {
             application_id: snowflake(self.link.application().id),
@@ -209,12 +254,24 @@ impl Bot {
                 send(LightMethod::Post, follow_up, page.as_private(), &page).await
             }
             Response::Private(page) | Response::Replace(page) => {
-                send(LightMethod::Patch, self.original(visit), page.as_edit(false), &page).await
+                send(
+                    LightMethod::Patch,
+                    self.original(visit),
+                    page.as_edit(false),
+                    &page,
+                )
+                .await
             }
             Response::Public(page) => {
                 // The placeholder is private for good, and a follow-up would take its place.
                 let done = Page::text(wording::DONE);
-                send(LightMethod::Patch, self.original(visit), done.as_edit(false), &done).await?;
+                send(
+                    LightMethod::Patch,
+                    self.original(visit),
+                    done.as_edit(false),
+                    &done,
+                )
+                .await?;
                 send(LightMethod::Post, follow_up, page.as_edit(false), &page).await
             }
             _ => Ok(()),
@@ -229,10 +286,17 @@ impl Bot {
     }
 
     async fn call_back(&self, visit: &Visit, body: Value, page: &Page) -> Result<(), rest::Error> {
-        let route = Route::InteractionResponse { interaction_id: snowflake(visit.id), token: &visit.token };
+        let route = Route::InteractionResponse {
+            interaction_id: snowflake(visit.id),
+            token: &visit.token,
+        };
         self.link
             .rest
-            .insist::<IgnoredAny>(Call::new(LightMethod::Post, route).body(&body).files(&page.files))
+            .insist::<IgnoredAny>(
+                Call::new(LightMethod::Post, route)
+                    .body(&body)
+                    .files(&page.files),
+            )
             .await
             .map(drop)
     }

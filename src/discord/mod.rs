@@ -58,7 +58,8 @@ impl Bot {
 
     /// Runs `task` until it ends or the bot does.
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn(self.closed.clone().run_until_cancelled_owned(task));
+        self.tasks
+            .spawn(self.closed.clone().run_until_cancelled_owned(task));
     }
 
     async fn run_schedules(self: Arc<Self>) {
@@ -103,7 +104,11 @@ pub async fn serve(
         tasks: TaskTracker::new(),
         closed: CancellationToken::new(),
     });
-    bot.turns.recover().await?.into_iter().for_each(|running| bot.deliver(running));
+    bot.turns
+        .recover()
+        .await?
+        .into_iter()
+        .for_each(|running| bot.deliver(running));
     bot.spawn(bot.clone().run_schedules());
     bot.spawn(bot.clone().keep_marks());
     let outcome = tokio::select! {

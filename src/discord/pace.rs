@@ -55,12 +55,22 @@ impl Pace {
     /// No header announces the limit for the whole bot, so it is counted here.
     pub async fn take_global(&self, urgency: Urgency) {
         let limit = self.settings.get().discord.requests_per_second;
-        let most = if urgency == Urgency::Now { limit } else { limit * 2 / 3 };
+        let most = if urgency == Urgency::Now {
+            limit
+        } else {
+            limit * 2 / 3
+        };
         let _first_in_line = self.lines[urgency as usize].lock().await;
         let full_until = || {
             let mut recent = self.recent.lock();
-            while recent.pop_front_if(|made| made.elapsed() >= GLOBAL_WINDOW).is_some() {}
-            recent.len().checked_sub(most).map(|surplus| recent[surplus] + GLOBAL_WINDOW)
+            while recent
+                .pop_front_if(|made| made.elapsed() >= GLOBAL_WINDOW)
+                .is_some()
+            {}
+            recent
+                .len()
+                .checked_sub(most)
+                .map(|surplus| recent[surplus] + GLOBAL_WINDOW)
         };
         while let Some(free) = full_until() {
             sleep_until(free).await;
@@ -85,7 +95,11 @@ impl Pace {
 
     /// Resolves when the channel has room for something that could wait.
     pub async fn lull(&self, channel: Id, bucket: Bucket) {
-        let gap = if bucket == Bucket::Typing { TYPING_GAP } else { ORDINARY_GAP };
+        let gap = if bucket == Bucket::Typing {
+            TYPING_GAP
+        } else {
+            ORDINARY_GAP
+        };
         let last = || self.last_used.lock().get(&(channel, bucket)).copied();
         while let Some(recent) = last().filter(|last| last.elapsed() < gap) {
             sleep_until(recent + gap).await;

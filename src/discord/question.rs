@@ -15,8 +15,10 @@ use crate::text;
 use crate::turns::attachments;
 
 static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new("<(?<kind>@!?|@&|#|t:)(?<id>[0-9]{1,19})(:[a-zA-Z])?>|<a?(?<emoji>:[A-Za-z0-9_~]+:)[0-9]+>")
-        .expect("the pattern is valid")
+    Regex::new(
+        "<(?<kind>@!?|@&|#|t:)(?<id>[0-9]{1,19})(:[a-zA-Z])?>|<a?(?<emoji>:[A-Za-z0-9_~]+:)[0-9]+>",
+    )
+    .expect("the pattern is valid")
 });
 /// Each is held whole in memory.
 static DOWNLOADS: Semaphore = Semaphore::const_new(3);
@@ -25,7 +27,14 @@ const OWN_QUOTE: usize = 300;
 
 /// Changes with an edit, but not when a link unfurls.
 pub fn digest(message: &Message) -> u64 {
-    text::digest(&message.attachments.iter().fold(message.content.clone(), |all, file| format!("{all} {}", file.id)))
+    text::digest(
+        &message
+            .attachments
+            .iter()
+            .fold(message.content.clone(), |all, file| {
+                format!("{all} {}", file.id)
+            }),
+    )
 }
 
 impl Link {
@@ -36,43 +45,84 @@ impl Link {
         let (application, directory) = (self.application(), self.directory.lock());
         let known = guild.and_then(|guild| directory.guilds.get(&guild));
         let name = |found: &Captures| {
-            let Some(target) = found.name("id") else { return Some(found["emoji"].to_owned()) };
+            let Some(target) = found.name("id") else {
+                return Some(found["emoji"].to_owned());
+            };
             let (whole, target) = (found.get(0)?, Id(target.as_str().parse().ok()?));
             if target == application.me || Some(target) == known.and_then(|guild| guild.own_role) {
-                let is_aside = content[..whole.start()].trim().is_empty() || content[whole.end()..].trim().is_empty();
-                return Some(if is_aside { String::new() } else { format!("@{}", application.name) });
+                let is_aside = content[..whole.start()].trim().is_empty()
+                    || content[whole.end()..].trim().is_empty();
+                return Some(if is_aside {
+                    String::new()
+                } else {
+                    format!("@{}", application.name)
+                });
             }
             Some(match &found["kind"] {
                 "@&" => format!("@{}", known?.roles.get(&target)?.0),
                 "#" => {
-                    format!("#{}", directory.channels.get(&target).filter(|channel| channel.place.guild == guild)?.name)
+                    format!(
+                        "#{}",
+                        directory
+                            .channels
+                            .get(&target)
+                            .filter(|channel| channel.place.guild == guild)?
+                            .name
+                    )
                 }
                 "t:" => {
                     let time = self.settings.get().local_time(target.0)?;
                     time.strftime("%a %Y-%m-%d %H:%M").to_string()
                 }
-                _ => format!("@{}", mentions.iter().find(|user| id(user.id) == target)?.name),
+                _ => format!(
+                    "@{}",
+                    mentions.iter().find(|user| id(user.id) == target)?.name
+                ),
             })
         };
-        MARKUP.replace_all(content, |found: &Captures| name(found).unwrap_or_else(|| found[0].into())).trim().into()
+        MARKUP
+            .replace_all(content, |found: &Captures| {
+                name(found).unwrap_or_else(|| found[0].into())
+            })
+            .trim()
+            .into()
     }
 
     /// What a reader sees of a message, without the bot's own trace.
     pub(super) fn wording_of(&self, message: &Message, guild: Option<Id>) -> String {
         let mut said = self.plain(&message.content, &message.mentions, guild);
         if id(message.author.id) == self.application().me {
-            said = said.lines().filter(|line| !line.starts_with("-# ")).collect::<Vec<_>>().join("\n");
+            said = said
+                .lines()
+                .filter(|line| !line.starts_with("-# "))
+                .collect::<Vec<_>>()
+                .join("\n");
         }
-        let forwarded =
-            message.message_snapshots.iter().map(|original| self.plain(&original.content, &original.mentions, guild));
-        with_embeds(forwarded.fold(said, |all, more| format!("{all}\n{more}")), &message.embeds)
+        let forwarded = message
+            .message_snapshots
+            .iter()
+            .map(|original| self.plain(&original.content, &original.mentions, guild));
+        with_embeds(
+            forwarded.fold(said, |all, more| format!("{all}\n{more}")),
+            &message.embeds,
+        )
     }
 }
 
 fn with_embeds(said: String, embeds: &[Embed]) -> String {
-    let fields = embeds.iter().flat_map(|embed| &embed.fields).map(|field| format!("{}: {}", field.name, field.value));
-    let texts = embeds.iter().flat_map(|embed| embed.title.iter().chain(&embed.description)).cloned().chain(fields);
-    texts.fold(said, |all, more| format!("{all}\n{more}")).trim().into()
+    let fields = embeds
+        .iter()
+        .flat_map(|embed| &embed.fields)
+        .map(|field| format!("{}: {}", field.name, field.value));
+    let texts = embeds
+        .iter()
+        .flat_map(|embed| embed.title.iter().chain(&embed.description))
+        .cloned()
+        .chain(fields);
+    texts
+        .fold(said, |all, more| format!("{all}\n{more}"))
+        .trim()
+        .into()
 }
 
 impl Bot {
@@ -83,46 +133,85 @@ impl Bot {
             enclosures.extend(self.quote(earlier, guild, "In reply to").await);
         }
         for original in &message.message_snapshots {
-            let said = with_embeds(self.link.plain(&original.content, &original.mentions, guild), &original.embeds);
-            enclosures.push(Enclosure { title: "A forwarded message".into(), content: Ok(Material::new(said)) });
+            let said = with_embeds(
+                self.link
+                    .plain(&original.content, &original.mentions, guild),
+                &original.embeds,
+            );
+            enclosures.push(Enclosure {
+                title: "A forwarded message".into(),
+                content: Ok(Material::new(said)),
+            });
             enclosures.extend(self.download(&original.attachments).await);
         }
         enclosures.extend(self.download(&message.attachments).await);
-        let stickers = message.sticker_items.iter().map(|sticker| format!(" (sticker: {})", sticker.name));
-        let text =
-            stickers.fold(self.link.plain(&message.content, &message.mentions, guild), |all, sticker| all + &sticker);
+        let stickers = message
+            .sticker_items
+            .iter()
+            .map(|sticker| format!(" (sticker: {})", sticker.name));
+        let text = stickers.fold(
+            self.link.plain(&message.content, &message.mentions, guild),
+            |all, sticker| all + &sticker,
+        );
         let is_bare_reply = text.is_empty()
             && message.content.is_empty()
             && enclosures.len() == usize::from(message.referenced_message.is_some());
         Question {
             text,
-            enclosures: if is_bare_reply { Vec::new() } else { enclosures },
+            enclosures: if is_bare_reply {
+                Vec::new()
+            } else {
+                enclosures
+            },
             digest: digest(message),
             suggestions: None,
         }
     }
 
     /// Another message, with its files.
-    pub(super) async fn quote(&self, message: &Message, guild: Option<Id>, how: &str) -> Vec<Enclosure> {
-        let (application, said) = (self.link.application(), self.link.wording_of(message, guild));
+    pub(super) async fn quote(
+        &self,
+        message: &Message,
+        guild: Option<Id>,
+        how: &str,
+    ) -> Vec<Enclosure> {
+        let (application, said) = (
+            self.link.application(),
+            self.link.wording_of(message, guild),
+        );
         if id(message.author.id) == application.me {
             let content = Ok(Material::new(text::clip(&said, OWN_QUOTE)));
             let is_obvious = said.is_empty() || self.shows_latest_turn(id(message.id)).await;
             return if is_obvious {
                 Vec::new()
             } else {
-                vec![Enclosure { title: format!("{how} your own message"), content }]
+                vec![Enclosure {
+                    title: format!("{how} your own message"),
+                    content,
+                }]
             };
         }
-        let is_hidden = said.is_empty() && message.attachments.is_empty() && !application.reads_content;
-        let content = if is_hidden { Err(super::wording::NO_INTENT.into()) } else { Ok(Material::new(said)) };
-        let quoted = Enclosure { title: format!("{how} a message from @{}", message.author.name), content };
+        let is_hidden =
+            said.is_empty() && message.attachments.is_empty() && !application.reads_content;
+        let content = if is_hidden {
+            Err(super::wording::NO_INTENT.into())
+        } else {
+            Ok(Material::new(said))
+        };
+        let quoted = Enclosure {
+            title: format!("{how} a message from @{}", message.author.name),
+            content,
+        };
         [vec![quoted], self.download(&message.attachments).await].concat()
     }
 
     async fn shows_latest_turn(&self, message: Id) -> bool {
         let latest = async {
-            let turn = self.store().turn(self.store().turn_shown_by(message).await.ok()??).await.ok()??;
+            let turn = self
+                .store()
+                .turn(self.store().turn_shown_by(message).await.ok()??)
+                .await
+                .ok()??;
             self.store().is_latest(&turn).await.ok()
         };
         latest.await == Some(true)
@@ -154,7 +243,9 @@ impl Bot {
                 .await?
                 .error_for_status()?;
             let mut data = Vec::with_capacity(file.size as usize);
-            let body = tokio_util::io::StreamReader::new(response.bytes_stream().map_err(std::io::Error::other));
+            let body = tokio_util::io::StreamReader::new(
+                response.bytes_stream().map_err(std::io::Error::other),
+            );
             body.take(limit + 1).read_to_end(&mut data).await?;
             anyhow::Ok(data)
         };

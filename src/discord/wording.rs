@@ -84,9 +84,11 @@ pub fn refusal(refusal: Refusal) -> &'static str {
 pub fn not_allowed(action: Action) -> &'static str {
     match action {
         Action::Manage { .. } => ONLY_ASKER_OR_ADMIN,
-        Action::AnswerTool { .. } | Action::Approve { approver: crate::conversation::Approver::Asker, .. } => {
-            ONLY_ASKER
-        }
+        Action::AnswerTool { .. }
+        | Action::Approve {
+            approver: crate::conversation::Approver::Asker,
+            ..
+        } => ONLY_ASKER,
         Action::Approve { .. } | Action::Deny { .. } => ONLY_APPROVER,
         Action::Administer => ONLY_ADMIN,
     }
@@ -96,6 +98,11 @@ pub fn not_allowed(action: Action) -> &'static str {
 mod tests {
     #[test]
     fn every_sentence_is_reviewed() {
-        insta::assert_snapshot!(super::ALL.iter().map(|(name, text)| format!("{name}: {text}\n")).collect::<String>());
+        insta::assert_snapshot!(
+            super::ALL
+                .iter()
+                .map(|(name, text)| format!("{name}: {text}\n"))
+                .collect::<String>()
+        );
     }
 }

@@ -6,8 +6,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::StreamExt;
 use genai::adapter::AdapterKind;
 use genai::chat::{
-    Binary, CacheControl, ChatMessage, ChatOptions, ChatRequest, ChatStreamEvent, ContentPart, StopReason, StreamEnd,
-    Tool, ToolCall, ToolChoice, ToolResponse,
+    Binary, CacheControl, ChatMessage, ChatOptions, ChatRequest, ChatStreamEvent, ContentPart,
+    StopReason, StreamEnd, Tool, ToolCall, ToolChoice, ToolResponse,
 };
 use genai::resolver::{AuthData, Endpoint};
 use genai::{ModelIden, ServiceTarget};
@@ -29,23 +29,53 @@ pub struct Cloud {
 impl Cloud {
     pub fn new(provider: Provider, base_url: Option<&Url>) -> Result<Self, ConfigError> {
         let (adapter, variable, home) = match provider {
-            Provider::Anthropic => (AdapterKind::Anthropic, "ANTHROPIC_API_KEY", "https://api.anthropic.com/"),
-            _ => (AdapterKind::OpenAI, "OPENAI_API_KEY", "https://api.openai.com/"),
+            Provider::Anthropic => (
+                AdapterKind::Anthropic,
+                "ANTHROPIC_API_KEY",
+                "https://api.anthropic.com/",
+            ),
+            _ => (
+                AdapterKind::OpenAI,
+                "OPENAI_API_KEY",
+                "https://api.openai.com/",
+            ),
         };
-        let wrong = |error: &(dyn std::error::Error + 'static)| ConfigError(text::root_cause(error));
+        let wrong =
+            |error: &(dyn std::error::Error + 'static)| ConfigError(text::root_cause(error));
         // A server of one's own often needs no key.
         let key = config::secret_from_env(variable)?.or(base_url.map(|_| "none".into()));
-        let key =
-            key.ok_or_else(|| ConfigError(format!("this model needs a key in {variable}, or a `model.base_url`")))?;
-        let mut address = base_url.cloned().map_or_else(|| home.parse(), Ok).map_err(|error| wrong(&error))?;
+        let key = key.ok_or_else(|| {
+            ConfigError(format!(
+                "this model needs a key in {variable}, or a `model.base_url`"
+            ))
+        })?;
+        let mut address = base_url
+            .cloned()
+            .map_or_else(|| home.parse(), Ok)
+            .map_err(|error| wrong(&error))?;
         let path = address.path().trim_end_matches('/').to_owned();
         address.set_path(&format!("{}/", if path.is_empty() { "/v1" } else { &path }));
 
         let http = mcp_reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
-        let http = if config::is_loopback(&address) { http.no_proxy() } else { http };
-        let http = http.redirect(mcp_reqwest::redirect::Policy::none()).build().map_err(|error| wrong(&error))?;
-        let client = genai::Client::builder().with_reqwest(http).build().map_err(|error| wrong(&error))?;
-        Ok(Self { client, adapter, key, address })
+        let http = if config::is_loopback(&address) {
+            http.no_proxy()
+        } else {
+            http
+        };
+        let http = http
+            .redirect(mcp_reqwest::redirect::Policy::none())
+            .build()
+            .map_err(|error| wrong(&error))?;
+        let client = genai::Client::builder()
+            .with_reqwest(http)
+            .build()
+            .map_err(|error| wrong(&error))?;
+        Ok(Self {
+            client,
+            adapter,
+            key,
+            address,
+        })
     }
 
     pub(super) async fn chat(
@@ -59,16 +89,27 @@ impl Cloud {
             auth: AuthData::from_single(&self.key),
             model: ModelIden::new(self.adapter, request.model),
         };
-        let mut options = ChatOptions::default().with_capture_usage(true).with_capture_tool_calls(true);
+        let mut options = ChatOptions::default()
+            .with_capture_usage(true)
+            .with_capture_tool_calls(true);
         options.temperature = request.temperature;
         options.max_tokens = request.most_tokens.map(|most| most as u32);
         options.tool_choice = request.words_only.then_some(ToolChoice::None);
         let began = Instant::now();
-        let opening = self.client.exec_chat_stream(target, self.translate(prompt), Some(&options));
-        let mut events = timeout(request.silence, opening).await.map_err(|_| Error::Silent)?.map_err(sort)?.stream;
+        let opening = self
+            .client
+            .exec_chat_stream(target, self.translate(prompt), Some(&options));
+        let mut events = timeout(request.silence, opening)
+            .await
+            .map_err(|_| Error::Silent)?
+            .map_err(sort)?
+            .stream;
 
         let mut reply = Reply::default();
-        while let Some(event) = timeout(request.silence, events.next()).await.map_err(|_| Error::Silent)? {
+        while let Some(event) = timeout(request.silence, events.next())
+            .await
+            .map_err(|_| Error::Silent)?
+        {
             match event.map_err(sort)? {
                 ChatStreamEvent::Chunk(chunk) => {
                     if reply.text.is_empty() {
@@ -84,7 +125,10 @@ impl Cloud {
                 _ => {}
             }
             if reply.is_endless() {
-                return Ok(Reply { cut_short: true, ..reply });
+                return Ok(Reply {
+                    cut_short: true,
+                    ..reply
+                });
             }
         }
         Err(Error::Passing("the reply broke off".into()))
@@ -93,31 +137,57 @@ impl Cloud {
     fn translate(&self, prompt: &Prompt) -> ChatRequest {
         let mut messages = vec![ChatMessage::system(&prompt.head.system)];
         // These providers pair calls with results by id. Ours always pair by order, so counting gives the ids.
-        let (mut called, mut answered) = ((0..).map(|n| format!("call{n:05}")), (0..).map(|n| format!("call{n:05}")));
-        for group in prompt.messages.chunk_by(|a, b| a.role == Role::Tool && b.role == Role::Tool) {
-            let Message { role, content, calls, .. } = &group[0];
+        let (mut called, mut answered) = (
+            (0..).map(|n| format!("call{n:05}")),
+            (0..).map(|n| format!("call{n:05}")),
+        );
+        for group in prompt
+            .messages
+            .chunk_by(|a, b| a.role == Role::Tool && b.role == Role::Tool)
+        {
+            let Message {
+                role,
+                content,
+                calls,
+                ..
+            } = &group[0];
             let images: Vec<_> = (group.iter().flat_map(|message| &message.images))
                 .map(|image| {
-                    ContentPart::Binary(Binary::from_base64(&image.mime, BASE64_STANDARD.encode(&image.data), None))
+                    ContentPart::Binary(Binary::from_base64(
+                        &image.mime,
+                        BASE64_STANDARD.encode(&image.data),
+                        None,
+                    ))
                 })
                 .collect();
-            let with_images =
-                |text: &str| ChatMessage::user([vec![ContentPart::Text(text.into())], images.clone()].concat());
+            let with_images = |text: &str| {
+                ChatMessage::user([vec![ContentPart::Text(text.into())], images.clone()].concat())
+            };
             match role {
                 Role::Tool => {
-                    let results =
-                        group.iter().zip(&mut answered).map(|(result, id)| ToolResponse::new(id, &result.content));
+                    let results = group
+                        .iter()
+                        .zip(&mut answered)
+                        .map(|(result, id)| ToolResponse::new(id, &result.content));
                     messages.push(results.collect::<Vec<_>>().into());
-                    messages.extend((!images.is_empty()).then(|| with_images("The images from those results:")));
+                    messages.extend(
+                        (!images.is_empty()).then(|| with_images("The images from those results:")),
+                    );
                 }
-                Role::Assistant if calls.is_empty() => messages.push(ChatMessage::assistant(content)),
+                Role::Assistant if calls.is_empty() => {
+                    messages.push(ChatMessage::assistant(content))
+                }
                 Role::Assistant => {
-                    let calls = calls.iter().zip(&mut called).map(|((name, arguments), call_id)| ToolCall {
-                        call_id,
-                        fn_name: name.clone(),
-                        fn_arguments: arguments.clone().into(),
-                        thought_signatures: None,
-                    });
+                    let calls =
+                        calls
+                            .iter()
+                            .zip(&mut called)
+                            .map(|((name, arguments), call_id)| ToolCall {
+                                call_id,
+                                fn_name: name.clone(),
+                                fn_arguments: arguments.clone().into(),
+                                thought_signatures: None,
+                            });
                     messages.push(calls.collect::<Vec<_>>().into());
                 }
                 Role::User | Role::System => messages.push(with_images(content)),
@@ -130,8 +200,11 @@ impl Cloud {
             }
         }
         let tools = prompt.head.tools.iter();
-        let tools = tools
-            .map(|tool| Tool::new(&tool.name).with_description(&tool.description).with_schema(tool.parameters.clone()));
+        let tools = tools.map(|tool| {
+            Tool::new(&tool.name)
+                .with_description(&tool.description)
+                .with_schema(tool.parameters.clone())
+        });
         ChatRequest::new(messages).with_tools(tools)
     }
 }
@@ -141,15 +214,23 @@ fn complete(mut reply: Reply, end: StreamEnd) -> Result<Reply, Error> {
     if let Some(usage) = &end.captured_usage {
         reply.usage.prompt_tokens = count(usage.prompt_tokens).unwrap_or_default();
         reply.usage.written_tokens = count(usage.completion_tokens).unwrap_or_default();
-        reply.usage.cached_tokens =
-            count(usage.prompt_tokens_details.as_ref().and_then(|details| details.cached_tokens));
+        reply.usage.cached_tokens = count(
+            usage
+                .prompt_tokens_details
+                .as_ref()
+                .and_then(|details| details.cached_tokens),
+        );
     }
     reply.cut_short = matches!(end.captured_stop_reason, Some(StopReason::MaxTokens(_)));
     for call in end.captured_into_tool_calls().unwrap_or_default() {
         let arguments = match call.fn_arguments {
             serde_json::Value::Object(arguments) => arguments,
             none if none.is_null() || none == "" => Default::default(),
-            _ => return Err(Error::Passing("the arguments of a call were not JSON".into())),
+            _ => {
+                return Err(Error::Passing(
+                    "the arguments of a call were not JSON".into(),
+                ));
+            }
         };
         reply.calls.push((call.fn_name, arguments));
     }
@@ -160,12 +241,17 @@ fn sort(error: genai::Error) -> Error {
     use genai::Error::{ChatResponse, HttpError, WebModelCall, WebStream};
     match error {
         HttpError { status, body, .. }
-        | WebModelCall { webc_error: genai::webc::Error::ResponseFailedStatus { status, body, .. }, .. } => {
-            Error::from_server(status.as_u16(), &body)
-        }
+        | WebModelCall {
+            webc_error: genai::webc::Error::ResponseFailedStatus { status, body, .. },
+            ..
+        } => Error::from_server(status.as_u16(), &body),
         WebStream { error, .. } => match error.downcast::<genai::Error>() {
             Ok(inner) => sort(*inner),
-            Err(other) if other.downcast_ref().is_some_and(mcp_reqwest::Error::is_connect) => {
+            Err(other)
+                if other
+                    .downcast_ref()
+                    .is_some_and(mcp_reqwest::Error::is_connect) =>
+            {
                 Error::Unreachable(text::root_cause(&*other))
             }
             Err(other) => Error::Passing(text::root_cause(&*other)),

@@ -36,8 +36,18 @@ impl Error {
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
         let detail = format!("HTTP {status}: {}", text::line(message, 300));
         match status {
-            _ if says(&["more system memory", "out of memory", "unable to allocate"]) => Self::OutOfMemory(detail),
-            _ if says(&["context length", "context size", "context window", "prompt is too long"]) => Self::TooLong,
+            _ if says(&["more system memory", "out of memory", "unable to allocate"]) => {
+                Self::OutOfMemory(detail)
+            }
+            _ if says(&[
+                "context length",
+                "context size",
+                "context window",
+                "prompt is too long",
+            ]) =>
+            {
+                Self::TooLong
+            }
             400 if says(&["context"]) => Self::TooLong,
             404 if says(&["model"]) => Self::Missing,
             429 | 502..=504 | 529 => Self::Busy(detail),

@@ -41,7 +41,12 @@ pub struct Request<'a> {
 }
 
 impl Profile {
-    pub(super) fn request(&self, settings: &config::Model, wanted: Wanted, silence: Duration) -> Request<'_> {
+    pub(super) fn request(
+        &self,
+        settings: &config::Model,
+        wanted: Wanted,
+        silence: Duration,
+    ) -> Request<'_> {
         Request {
             model: &self.name,
             context: self.context,
@@ -52,7 +57,11 @@ impl Profile {
                 settings.max_tokens.map(usize::from)
             },
             words_only: wanted == Wanted::WordsOnly,
-            think: if self.thinking { settings.think } else { Think::Switch(false) },
+            think: if self.thinking {
+                settings.think
+            } else {
+                Think::Switch(false)
+            },
             keep_alive: settings.keep_alive.0,
             silence,
         }
@@ -76,7 +85,9 @@ pub enum Outage {
 impl fmt::Display for Outage {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Pulling { model, done, total } => write!(f, "downloading {model}: {}%", done * 100 / total.max(&1)),
+            Self::Pulling { model, done, total } => {
+                write!(f, "downloading {model}: {}%", done * 100 / total.max(&1))
+            }
             Self::Connecting => f.write_str("connecting to the model's server"),
             Self::Down(reason) | Self::Unusable(reason) => f.write_str(reason),
         }
@@ -126,14 +137,29 @@ pub(super) struct Host {
 
 impl Host {
     pub fn all(config: &Config) -> Result<Vec<Self>, ConfigError> {
-        match config.model.name.as_ref().map_or(Provider::Ollama, |name| name.provider) {
+        match config
+            .model
+            .name
+            .as_ref()
+            .map_or(Provider::Ollama, |name| name.provider)
+        {
             Provider::Ollama => (config.ollama.hosts.iter())
-                .map(|host| Ok(Self::new(Backend::Ollama(Ollama::new(&host.url)?), &host.url, host.parallel)))
+                .map(|host| {
+                    Ok(Self::new(
+                        Backend::Ollama(Ollama::new(&host.url)?),
+                        &host.url,
+                        host.parallel,
+                    ))
+                })
                 .collect(),
             provider => {
                 let cloud = Cloud::new(provider, config.model.base_url.as_ref())?;
                 let address = cloud.address.clone();
-                Ok(vec![Self::new(Backend::Cloud(cloud.into()), &address, config.model.parallel)])
+                Ok(vec![Self::new(
+                    Backend::Cloud(cloud.into()),
+                    &address,
+                    config.model.parallel,
+                )])
             }
         }
     }
@@ -174,9 +200,15 @@ impl Pool {
         };
         match &outage {
             _ if before == outage => return,
-            Some(pulling @ Outage::Pulling { .. }) if tenths(&before) != tenths(&outage) => tracing::info!("{pulling}"),
-            Some(Outage::Down(reason)) => tracing::warn!("Ollama at {}: {reason}; will keep trying", host.address),
-            Some(Outage::Unusable(reason)) => tracing::error!("Ollama at {}: {reason}", host.address),
+            Some(pulling @ Outage::Pulling { .. }) if tenths(&before) != tenths(&outage) => {
+                tracing::info!("{pulling}")
+            }
+            Some(Outage::Down(reason)) => {
+                tracing::warn!("Ollama at {}: {reason}; will keep trying", host.address)
+            }
+            Some(Outage::Unusable(reason)) => {
+                tracing::error!("Ollama at {}: {reason}", host.address)
+            }
             _ => {}
         }
         self.scheduler.lock().set_up(index, outage.is_none());
@@ -189,13 +221,29 @@ impl Pool {
 pub(super) async fn watch(pool: Arc<Pool>, index: usize) {
     let host = &pool.hosts[index];
     let Backend::Ollama(ollama) = &host.backend else {
-        let config::Model { name, context, vision, .. } = pool.settings.clone();
+        let config::Model {
+            name,
+            context,
+            vision,
+            ..
+        } = pool.settings.clone();
         let name = name.map(|name| name.name).unwrap_or_default();
-        pool.profile.get_or_init(|| Profile { name, context, vision, tools: true, ..Profile::default() }.into());
+        pool.profile.get_or_init(|| {
+            Profile {
+                name,
+                context,
+                vision,
+                tools: true,
+                ..Profile::default()
+            }
+            .into()
+        });
         return pool.set_outage(index, None);
     };
     loop {
-        let delays = ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).without_max_times();
+        let delays = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(250))
+            .without_max_times();
         let mut delays = delays.with_max_delay(Duration::from_secs(5)).build();
         let profile = loop {
             let outage = match prepare(&pool, index, ollama).await {
@@ -203,11 +251,22 @@ pub(super) async fn watch(pool: Arc<Pool>, index: usize) {
                 Err(outage) => outage,
             };
             // A failed download is tried again when somebody asks, and seldom otherwise.
-            let delay = if let Outage::Unusable(_) = outage { Some(Duration::from_secs(300)) } else { delays.next() };
+            let delay = if let Outage::Unusable(_) = outage {
+                Some(Duration::from_secs(300))
+            } else {
+                delays.next()
+            };
             pool.set_outage(index, Some(outage));
-            timeout(delay.unwrap_or_default(), host.recheck.notified()).await.ok();
+            timeout(delay.unwrap_or_default(), host.recheck.notified())
+                .await
+                .ok();
         };
-        tracing::info!("{} is ready at {}, with a context of {} tokens", profile.name, host.address, profile.context);
+        tracing::info!(
+            "{} is ready at {}, with a context of {} tokens",
+            profile.name,
+            host.address,
+            profile.context
+        );
         if !profile.tools {
             tracing::warn!("{} cannot call tools, so it will only chat", profile.name);
         }
@@ -220,7 +279,12 @@ pub(super) async fn watch(pool: Arc<Pool>, index: usize) {
             }
         }
         // Meanwhile the failed step goes to another host, if there is one.
-        sleep(Duration::from_secs(if pool.outage().is_none() { 5 } else { 0 })).await;
+        sleep(Duration::from_secs(if pool.outage().is_none() {
+            5
+        } else {
+            0
+        }))
+        .await;
     }
 }
 
@@ -229,29 +293,51 @@ async fn prepare(pool: &Arc<Pool>, index: usize, ollama: &Ollama) -> Result<Arc<
     let name = match (pool.known_profile(), &pool.settings.name) {
         (Some(profile), _) => profile.name.clone(),
         (None, Some(configured)) => configured.name.clone(),
-        (None, None) => ollama.best_installed().await.map_err(down)?.unwrap_or(ollama::DEFAULT_MODEL.into()),
+        (None, None) => ollama
+            .best_installed()
+            .await
+            .map_err(down)?
+            .unwrap_or(ollama::DEFAULT_MODEL.into()),
     };
-    let shown = match ollama.show(&name).await {
-        Err(Error::Missing) => {
-            let progress =
-                |done, total| pool.set_outage(index, Some(Outage::Pulling { model: name.clone(), done, total }));
-            ollama.pull(&name, progress).await.map_err(|error| match error {
+    let shown =
+        match ollama.show(&name).await {
+            Err(Error::Missing) => {
+                let progress = |done, total| {
+                    pool.set_outage(
+                        index,
+                        Some(Outage::Pulling {
+                            model: name.clone(),
+                            done,
+                            total,
+                        }),
+                    )
+                };
+                ollama.pull(&name, progress).await.map_err(|error| match error {
                 Error::Unreachable(_) => down(error),
                 _ => Outage::Unusable(format!(
                     "The model {name} is not installed and could not be downloaded ({error}). \
                      Check its name, or choose another."
                 )),
             })?;
-            ollama.show(&name).await
-        }
-        shown => shown,
-    };
+                ollama.show(&name).await
+            }
+            shown => shown,
+        };
     let mut found = shown.map_err(down)?;
     found.worth_warming &= pool.settings.keep_alive.0 >= Duration::from_secs(30);
-    let profile =
-        pool.profile.get_or_init(|| Profile { context: found.context.min(pool.settings.context), ..found }.into());
+    let profile = pool.profile.get_or_init(|| {
+        Profile {
+            context: found.context.min(pool.settings.context),
+            ..found
+        }
+        .into()
+    });
     // Another host may have chosen another model in the meantime.
-    if profile.name == name { Ok(profile.clone()) } else { Err(Outage::Connecting) }
+    if profile.name == name {
+        Ok(profile.clone())
+    } else {
+        Err(Outage::Connecting)
+    }
 }
 
 /// Loads the model, but runs no inference, so it leaves the cache alone.
@@ -262,9 +348,16 @@ async fn inspect(pool: &Pool, host: &Host, ollama: &Ollama, profile: &Profile) {
         None => ollama.template_keeps_cache(&request, profile.tools).await,
         known => known,
     };
-    let findings = Findings { on_gpu: ollama.share_on_gpu(&profile.name).await, template_keeps_cache };
+    let findings = Findings {
+        on_gpu: ollama.share_on_gpu(&profile.name).await,
+        template_keeps_cache,
+    };
     *host.findings.lock() = findings;
-    for warning in findings.warnings().iter().filter(|warning| !before.warnings().contains(warning)) {
+    for warning in findings
+        .warnings()
+        .iter()
+        .filter(|warning| !before.warnings().contains(warning))
+    {
         tracing::warn!("{}: {warning}", host.address);
     }
 }

@@ -66,7 +66,10 @@ impl Lease {
         let mut print = prompt.fingerprint();
         let (tokens, unread) = (print.tokens(), self.reread(&print));
         // A prompt ends up cached even if the request is dropped.
-        self.pool.scheduler.lock().remember(self.seat, print.clone());
+        self.pool
+            .scheduler
+            .lock()
+            .remember(self.seat, print.clone());
         let request = profile.request(&self.pool.settings, wanted, silence);
         let result = match &self.host().backend {
             Backend::Ollama(ollama) => ollama.chat(&request, prompt, on_text).await,
@@ -77,18 +80,28 @@ impl Lease {
             Err(error) => return Err(self.recover(error, prompt, request.context).await),
         };
 
-        print.push(&Message { calls: reply.calls.clone(), ..Message::assistant(reply.text.trim()) });
+        print.push(&Message {
+            calls: reply.calls.clone(),
+            ..Message::assistant(reply.text.trim())
+        });
         self.pool.scheduler.lock().remember(self.seat, print);
         let usage = &mut reply.usage;
         // Some servers leave cached tokens out of their count, which would teach the wrong thing.
         if usage.prompt_tokens > tokens / 3 {
-            self.pool.estimator.lock().learn(prompt.size(), usage.prompt_tokens);
+            self.pool
+                .estimator
+                .lock()
+                .learn(prompt.size(), usage.prompt_tokens);
         }
-        usage.cached_tokens.get_or_insert(usage.prompt_tokens * (tokens - unread) / tokens.max(1));
+        usage
+            .cached_tokens
+            .get_or_insert(usage.prompt_tokens * (tokens - unread) / tokens.max(1));
         if unread >= 64 {
             // Quick to fall and slow to rise: a cache hit that we did not expect looks like great speed.
             let mut speed = self.host().reading_speed.lock();
-            *speed = (unread as f64 / usage.prompt.as_secs_f64()).min(*speed * 3.0).clamp(10.0, 20_000.0);
+            *speed = (unread as f64 / usage.prompt.as_secs_f64())
+                .min(*speed * 3.0)
+                .clamp(10.0, 20_000.0);
         }
         if usage.load > RELOADED {
             self.host().recheck.notify_one();
@@ -99,7 +112,11 @@ impl Lease {
     async fn recover(&self, error: Error, prompt: &Prompt, context: usize) -> Error {
         *self.pool.last_error.lock() = Some(error.clone());
         match (&error, &self.host().backend) {
-            (Error::TooLong, _) => self.pool.estimator.lock().learn_overflow(prompt.size(), context),
+            (Error::TooLong, _) => self
+                .pool
+                .estimator
+                .lock()
+                .learn_overflow(prompt.size(), context),
             (Error::Unreachable(_) | Error::Missing, Backend::Ollama(_)) => self.step_aside(&error),
             (Error::Silent, Backend::Ollama(ollama)) => {
                 // Unloading the model is what frees a wedged server.
@@ -109,7 +126,9 @@ impl Lease {
                 self.step_aside(&error);
             }
             // Its lack of memory or patience may be this host's alone.
-            (Error::OutOfMemory(_) | Error::Busy(_) | Error::Passing(_), _) if self.others_are_up() => {
+            (Error::OutOfMemory(_) | Error::Busy(_) | Error::Passing(_), _)
+                if self.others_are_up() =>
+            {
                 self.step_aside(&error)
             }
             _ => {}
@@ -118,11 +137,17 @@ impl Lease {
     }
 
     fn others_are_up(&self) -> bool {
-        self.pool.hosts.iter().filter(|host| host.outage().is_none()).count() > 1
+        self.pool
+            .hosts
+            .iter()
+            .filter(|host| host.outage().is_none())
+            .count()
+            > 1
     }
 
     fn step_aside(&self, error: &Error) {
-        self.pool.set_outage(self.seat.host, Some(Outage::Down(error.to_string())));
+        self.pool
+            .set_outage(self.seat.host, Some(Outage::Down(error.to_string())));
         self.host().recheck.notify_one();
     }
 }

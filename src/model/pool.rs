@@ -49,7 +49,11 @@ impl Pool {
         let pool = Arc::new(Self {
             settings: Self::settings(config),
             addresses: config.ollama.hosts.clone(),
-            scheduler: Scheduler::new(hosts.iter().map(|host| host.parallel), config.model.keep_alive.0).into(),
+            scheduler: Scheduler::new(
+                hosts.iter().map(|host| host.parallel),
+                config.model.keep_alive.0,
+            )
+            .into(),
             hosts,
             estimator: Mutex::default(),
             profile: OnceLock::new(),
@@ -59,14 +63,22 @@ impl Pool {
             closed: CancellationToken::new(),
         });
         for index in 0..pool.hosts.len() {
-            tokio::spawn(pool.closed.clone().run_until_cancelled_owned(host::watch(pool.clone(), index)));
+            tokio::spawn(
+                pool.closed
+                    .clone()
+                    .run_until_cancelled_owned(host::watch(pool.clone(), index)),
+            );
         }
         Ok(pool)
     }
 
     /// Without what only shapes prompts.
     fn settings(config: &Config) -> config::Model {
-        config::Model { instructions: String::new(), max_steps: 0, ..config.model.clone() }
+        config::Model {
+            instructions: String::new(),
+            max_steps: 0,
+            ..config.model.clone()
+        }
     }
 
     pub(super) fn serves(&self, config: &Config) -> bool {
@@ -92,7 +104,11 @@ impl Pool {
     }
 
     /// What the model can do. Sits out an outage of up to `patience`.
-    pub async fn profile(&self, patience: Duration, notice: impl Fn(Wait)) -> Result<Arc<Profile>, Error> {
+    pub async fn profile(
+        &self,
+        patience: Duration,
+        notice: impl Fn(Wait),
+    ) -> Result<Arc<Profile>, Error> {
         let known = async {
             loop {
                 let changed = self.changed.notified();
@@ -123,7 +139,9 @@ impl Pool {
         self.dispatch();
         self.arrived.notify_waiters();
         let place = || Some(self.scheduler.lock().place(in_line.1));
-        self.wait(granted, patience, notice, place).await?.map_err(|_| Error::Replaced)
+        self.wait(granted, patience, notice, place)
+            .await?
+            .map_err(|_| Error::Replaced)
     }
 
     pub fn lease_if_free(self: &Arc<Self>, ticket: Ticket) -> Option<Lease> {
@@ -157,11 +175,15 @@ impl Pool {
                     if hopeful_at.elapsed() >= patience {
                         return Err(Error::Unreachable(outage.to_string()));
                     }
-                    notice(Wait::Outage("waiting for the model's server to come back".into()));
+                    notice(Wait::Outage(
+                        "waiting for the model's server to come back".into(),
+                    ));
                     continue;
                 }
                 Some(under_way) => notice(Wait::Outage(under_way.to_string())),
-                None => place().into_iter().for_each(|place| notice(Wait::Place(place))),
+                None => place()
+                    .into_iter()
+                    .for_each(|place| notice(Wait::Place(place))),
             }
             hopeful_at = Instant::now();
         }
@@ -210,8 +232,11 @@ impl Pool {
 
     /// The models that `/model` can choose from, as of the last look.
     pub fn installed(&self) -> Vec<String> {
-        let all: std::collections::BTreeSet<_> =
-            self.hosts.iter().flat_map(|host| host.installed.lock().clone()).collect();
+        let all: std::collections::BTreeSet<_> = self
+            .hosts
+            .iter()
+            .flat_map(|host| host.installed.lock().clone())
+            .collect();
         all.into_iter().collect()
     }
 

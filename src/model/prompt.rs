@@ -47,7 +47,13 @@ impl Head {
         let wire: Value = tools.iter().map(ToolSpec::wire).collect();
         let tools_json = serde_json::value::to_raw_value(&wire).unwrap_or_default();
         let size = (Size::of(&system) + Size::of(tools_json.get())).as_head();
-        Self { hash: hash((&system, tools_json.get())), system, tools, tools_json, size }
+        Self {
+            hash: hash((&system, tools_json.get())),
+            system,
+            tools,
+            tools_json,
+            size,
+        }
     }
 }
 
@@ -74,20 +80,34 @@ pub struct Message {
 
 impl Message {
     pub fn user(content: impl Into<String>) -> Self {
-        Self { content: content.into(), ..Self::default() }
+        Self {
+            content: content.into(),
+            ..Self::default()
+        }
     }
 
     pub fn assistant(content: impl Into<String>) -> Self {
-        Self { role: Role::Assistant, ..Self::user(content) }
+        Self {
+            role: Role::Assistant,
+            ..Self::user(content)
+        }
     }
 
     fn calls_json(&self) -> String {
-        if self.calls.is_empty() { String::new() } else { serde_json::to_string(&self.calls).unwrap_or_default() }
+        if self.calls.is_empty() {
+            String::new()
+        } else {
+            serde_json::to_string(&self.calls).unwrap_or_default()
+        }
     }
 
     pub fn size(&self) -> Size {
-        let call_frames = self.calls.iter().fold(Size::default(), |all, _| all + Size::of_frame(0));
-        let texts = Size::of(&self.content) + Size::of(&self.thinking) + Size::of(&self.calls_json());
+        let call_frames = self
+            .calls
+            .iter()
+            .fold(Size::default(), |all, _| all + Size::of_frame(0));
+        let texts =
+            Size::of(&self.content) + Size::of(&self.thinking) + Size::of(&self.calls_json());
         texts + call_frames + Size::of_frame(self.images.len())
     }
 }
@@ -100,12 +120,16 @@ pub struct Prompt {
 
 impl Prompt {
     pub fn size(&self) -> Size {
-        self.messages.iter().fold(self.head.size, |all, message| all + message.size())
+        self.messages
+            .iter()
+            .fold(self.head.size, |all, message| all + message.size())
     }
 
     pub fn fingerprint(&self) -> Fingerprint {
         let mut fingerprint = Fingerprint(vec![(self.head.hash, self.head.size.nominal())]);
-        self.messages.iter().for_each(|message| fingerprint.push(message));
+        self.messages
+            .iter()
+            .for_each(|message| fingerprint.push(message));
         fingerprint
     }
 
@@ -115,12 +139,21 @@ impl Prompt {
         let mut wanted = pieces.iter().take_while(|(_, end)| *end < tokens).count();
         let mut messages = Vec::new();
         for message in &self.messages {
-            let Some(of_content) = wanted.checked_sub(1) else { break };
-            let content = &message.content[..message.content.ceil_char_boundary(of_content * PIECE)];
+            let Some(of_content) = wanted.checked_sub(1) else {
+                break;
+            };
+            let content =
+                &message.content[..message.content.ceil_char_boundary(of_content * PIECE)];
             wanted = of_content.saturating_sub(message.content.len().div_ceil(PIECE));
-            messages.push(Message { content: content.into(), ..message.clone() });
+            messages.push(Message {
+                content: content.into(),
+                ..message.clone()
+            });
         }
-        Self { head: self.head.clone(), messages }
+        Self {
+            head: self.head.clone(),
+            messages,
+        }
     }
 }
 
@@ -136,7 +169,11 @@ impl Fingerprint {
             hash((message.role, &calls, message.images.len())),
             Size::of(&calls) + Size::of_frame(message.images.len()),
         );
-        message.content.as_bytes().chunks(PIECE).for_each(|piece| add(hash(piece), Size::of(piece)));
+        message
+            .content
+            .as_bytes()
+            .chunks(PIECE)
+            .for_each(|piece| add(hash(piece), Size::of(piece)));
     }
 
     pub fn tokens(&self) -> usize {
@@ -145,7 +182,11 @@ impl Fingerprint {
 
     /// The tokens at its start that a host which holds `cached` need not read.
     pub(super) fn shared_with(&self, cached: &Self) -> usize {
-        let same = self.0.iter().zip(&cached.0).take_while(|(ours, theirs)| ours.0 == theirs.0);
+        let same = self
+            .0
+            .iter()
+            .zip(&cached.0)
+            .take_while(|(ours, theirs)| ours.0 == theirs.0);
         same.last().map_or(0, |((_, tokens), _)| *tokens)
     }
 }

@@ -52,20 +52,39 @@ pub(super) struct Scheduler<Waker> {
 
 impl<Waker> Scheduler<Waker> {
     pub fn new(parallel: impl Iterator<Item = usize>, keep_alive: Duration) -> Self {
-        let slot = || Slot { busy: false, holds: Fingerprint::default(), used: Instant::now() };
-        let hosts = parallel.map(|slots| Host { up: false, slots: std::iter::repeat_with(slot).take(slots).collect() });
-        Self { hosts: hosts.collect(), keep_alive, waiting: BTreeMap::new(), arrivals: 0, served: HashMap::new() }
+        let slot = || Slot {
+            busy: false,
+            holds: Fingerprint::default(),
+            used: Instant::now(),
+        };
+        let hosts = parallel.map(|slots| Host {
+            up: false,
+            slots: std::iter::repeat_with(slot).take(slots).collect(),
+        });
+        Self {
+            hosts: hosts.collect(),
+            keep_alive,
+            waiting: BTreeMap::new(),
+            arrivals: 0,
+            served: HashMap::new(),
+        }
     }
 
     /// A host that comes back may have been restarted, so nothing is known of its cache.
     pub fn set_up(&mut self, host: usize, up: bool) {
         self.hosts[host].up = up;
-        self.hosts[host].slots.iter_mut().for_each(|slot| slot.holds = Fingerprint::default());
+        self.hosts[host]
+            .slots
+            .iter_mut()
+            .for_each(|slot| slot.holds = Fingerprint::default());
     }
 
     pub fn join(&mut self, ticket: Ticket, waker: Waker) -> u64 {
         self.arrivals += 1;
-        let reread = (0..self.hosts.len()).map(|host| self.least_reread(&ticket, host)).min().unwrap_or_default();
+        let reread = (0..self.hosts.len())
+            .map(|host| self.least_reread(&ticket, host))
+            .min()
+            .unwrap_or_default();
         self.waiting.insert(self.arrivals, (ticket, reread, waker));
         self.arrivals
     }
@@ -83,17 +102,27 @@ impl<Waker> Scheduler<Waker> {
 
     /// Seats the next in line, if a host is free for them.
     pub fn admit(&mut self) -> Option<(Waker, Seat)> {
-        let is_free = |host: &usize| self.hosts[*host].up && self.hosts[*host].slots.iter().any(|slot| !slot.busy);
+        let is_free = |host: &usize| {
+            self.hosts[*host].up && self.hosts[*host].slots.iter().any(|slot| !slot.busy)
+        };
         let free: Vec<usize> = (0..self.hosts.len()).filter(is_free).collect();
         // Among equal hosts, the one whose cache has gone unused for longest is the cheapest to overwrite.
         let last_used = |host: usize| self.hosts[host].slots.iter().map(|slot| slot.used).max();
         let offers = self.waiting.iter().flat_map(|(arrival, (ticket, ..))| {
-            let hosts = free.iter().filter(|host| ticket.host.is_none_or(|wanted| wanted == **host));
+            let hosts = free
+                .iter()
+                .filter(|host| ticket.host.is_none_or(|wanted| wanted == **host));
             hosts.map(move |host| (*arrival, ticket, *host))
         });
         let (.., arrival, _, host) = offers
             .map(|(arrival, ticket, host)| {
-                (self.rank(ticket), self.least_reread(ticket, host), arrival, last_used(host), host)
+                (
+                    self.rank(ticket),
+                    self.least_reread(ticket, host),
+                    arrival,
+                    last_used(host),
+                    host,
+                )
             })
             .min()?;
 
@@ -101,9 +130,20 @@ impl<Waker> Scheduler<Waker> {
         if let Priority::Person(person) = ticket.priority {
             *self.served.entry(person).or_default() += 1;
         }
-        let shared = |slot: &Slot| ticket.prompts.iter().map(|prompt| prompt.shared_with(&slot.holds)).max();
-        let idle = self.hosts[host].slots.iter().enumerate().filter(|(_, slot)| !slot.busy);
-        let (slot, _) = idle.max_by_key(|(_, slot)| (shared(slot), std::cmp::Reverse(slot.used)))?;
+        let shared = |slot: &Slot| {
+            ticket
+                .prompts
+                .iter()
+                .map(|prompt| prompt.shared_with(&slot.holds))
+                .max()
+        };
+        let idle = self.hosts[host]
+            .slots
+            .iter()
+            .enumerate()
+            .filter(|(_, slot)| !slot.busy);
+        let (slot, _) =
+            idle.max_by_key(|(_, slot)| (shared(slot), std::cmp::Reverse(slot.used)))?;
         let seat = Seat { host, slot };
         self.slot(seat).busy = true;
         Some((waker, seat))
@@ -119,40 +159,77 @@ impl<Waker> Scheduler<Waker> {
 
     /// 1 is next.
     pub fn place(&self, arrival: u64) -> usize {
-        let key =
-            |(arrival, (ticket, reread, _)): (&u64, &(Ticket, usize, Waker))| (self.rank(ticket), *reread, *arrival);
+        let key = |(arrival, (ticket, reread, _)): (&u64, &(Ticket, usize, Waker))| {
+            (self.rank(ticket), *reread, *arrival)
+        };
         let own = self.waiting.get_key_value(&arrival).map(key);
-        1 + self.waiting.iter().filter(|other| Some(key(*other)) < own).count()
+        1 + self
+            .waiting
+            .iter()
+            .filter(|other| Some(key(*other)) < own)
+            .count()
     }
 
     pub fn people_waiting(&self) -> usize {
-        self.waiting.values().filter(|(ticket, ..)| matches!(ticket.priority, Priority::Person(_))).count()
+        self.waiting
+            .values()
+            .filter(|(ticket, ..)| matches!(ticket.priority, Priority::Person(_)))
+            .count()
     }
 
     pub fn busy(&self, host: usize) -> usize {
-        self.hosts[host].slots.iter().filter(|slot| slot.busy).count()
+        self.hosts[host]
+            .slots
+            .iter()
+            .filter(|slot| slot.busy)
+            .count()
     }
 
     pub fn capacity(&self) -> usize {
-        self.hosts.iter().filter(|host| host.up).map(|host| host.slots.len()).sum()
+        self.hosts
+            .iter()
+            .filter(|host| host.up)
+            .map(|host| host.slots.len())
+            .sum()
     }
 
     fn least_reread(&self, ticket: &Ticket, host: usize) -> usize {
-        ticket.prompts.iter().map(|prompt| self.reread(prompt, host)).min().unwrap_or_default()
+        ticket
+            .prompts
+            .iter()
+            .map(|prompt| self.reread(prompt, host))
+            .min()
+            .unwrap_or_default()
     }
 
     pub fn reread(&self, prompt: &Fingerprint, host: usize) -> usize {
-        let fresh = self.hosts[host].slots.iter().filter(|slot| slot.used.elapsed() < self.keep_alive);
-        prompt.tokens() - fresh.map(|slot| prompt.shared_with(&slot.holds)).max().unwrap_or_default()
+        let fresh = self.hosts[host]
+            .slots
+            .iter()
+            .filter(|slot| slot.used.elapsed() < self.keep_alive);
+        prompt.tokens()
+            - fresh
+                .map(|slot| prompt.shared_with(&slot.holds))
+                .max()
+                .unwrap_or_default()
     }
 
     pub fn knows_cache(&self, host: usize) -> bool {
-        self.hosts[host].slots.iter().any(|slot| slot.holds.tokens() > 0)
+        self.hosts[host]
+            .slots
+            .iter()
+            .any(|slot| slot.holds.tokens() > 0)
     }
 
     /// A host that is up and has never been given this head.
     pub fn cold_host(&self, head: &Fingerprint) -> Option<usize> {
-        self.hosts.iter().position(|host| host.up && host.slots.iter().all(|slot| head.shared_with(&slot.holds) == 0))
+        self.hosts.iter().position(|host| {
+            host.up
+                && host
+                    .slots
+                    .iter()
+                    .all(|slot| head.shared_with(&slot.holds) == 0)
+        })
     }
 
     pub fn remember(&mut self, seat: Seat, holds: Fingerprint) {
@@ -171,11 +248,19 @@ mod tests {
     use crate::model::{Head, Message, Prompt};
 
     fn print(text: &str) -> Fingerprint {
-        Prompt { head: Head::new("head".into(), Vec::new()).into(), messages: vec![Message::user(text)] }.fingerprint()
+        Prompt {
+            head: Head::new("head".into(), Vec::new()).into(),
+            messages: vec![Message::user(text)],
+        }
+        .fingerprint()
     }
 
     fn ticket(priority: Priority, text: &str) -> Ticket {
-        Ticket { priority, prompts: vec![print(text)], host: None }
+        Ticket {
+            priority,
+            prompts: vec![print(text)],
+            host: None,
+        }
     }
 
     fn person(id: i64, text: &str) -> Ticket {
@@ -205,7 +290,10 @@ mod tests {
         scheduler.join(person(1, "a"), "ann 1");
         scheduler.join(person(1, "a"), "ann 2");
         scheduler.join(person(2, "a much longer question"), "bob");
-        assert_eq!(order(&mut scheduler), ["ann 1", "bob", "ann 2", "summary", "warm-up"]);
+        assert_eq!(
+            order(&mut scheduler),
+            ["ann 1", "bob", "ann 2", "summary", "warm-up"]
+        );
     }
 
     #[test]
@@ -227,6 +315,9 @@ mod tests {
             scheduler.join(person(id, "the same talk"), "");
             scheduler.admit().map(|(_, seat)| seat.host)
         };
-        assert_eq!([host_for(1), host_for(2), host_for(3)], [Some(1), Some(0), None]);
+        assert_eq!(
+            [host_for(1), host_for(2), host_for(3)],
+            [Some(1), Some(0), None]
+        );
     }
 }

@@ -31,7 +31,11 @@ type Schema = Map<String, Value>;
 /// A tool's parameters, and what else must be said of them in the tool's description.
 pub fn lower(schema: &Schema) -> (Value, String) {
     let root = Value::Object(schema.clone());
-    let mut lowering = Lowering { root: &root, open: vec!["#".into()], nodes: 0 };
+    let mut lowering = Lowering {
+        root: &root,
+        open: vec!["#".into()],
+        nodes: 0,
+    };
     let mut lowered = lowering.node(&root, 0);
     let mut take = |key| lowered.shift_remove(key).unwrap_or_default();
     let mut properties = take("properties").as_object().cloned().unwrap_or_default();
@@ -43,21 +47,37 @@ pub fn lower(schema: &Schema) -> (Value, String) {
         for (name, property) in branch["properties"].as_object().into_iter().flatten() {
             pool(&mut properties, name, property);
         }
-        let names = branch["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
-        demands.extend(Some(names.collect::<Vec<_>>().join(" and ")).filter(|names| !names.is_empty()));
+        let names = branch["required"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str);
+        demands.extend(
+            Some(names.collect::<Vec<_>>().join(" and ")).filter(|names| !names.is_empty()),
+        );
     }
     let mut parameters = json!({"type": "object", "properties": properties});
     if required.is_array() {
         parameters["required"] = required;
     }
-    (parameters, if demands.is_empty() { String::new() } else { format!(" Give {}.", demands.join(", or ")) })
+    (
+        parameters,
+        if demands.is_empty() {
+            String::new()
+        } else {
+            format!(" Give {}.", demands.join(", or "))
+        },
+    )
 }
 
 fn pool(properties: &mut Schema, name: &str, property: &Value) {
     match properties.get_mut(name) {
         None => drop(properties.insert(name.into(), property.clone())),
         Some(known) if known == property => {}
-        Some(known) => match (known.get_mut("enum").and_then(Value::as_array_mut), property["enum"].as_array()) {
+        Some(known) => match (
+            known.get_mut("enum").and_then(Value::as_array_mut),
+            property["enum"].as_array(),
+        ) {
             (Some(values), Some(more)) => values.extend(more.iter().cloned()),
             _ => *known = json!({"anyOf": [known, property]}),
         },
@@ -79,8 +99,10 @@ impl Lowering<'_> {
         let mut whole = Schema::new();
         self.flatten(schema, &mut whole, &mut notes);
         let mut lowered = Schema::new();
-        let values =
-            whole.get("const").map(|only| vec![only.clone()]).or_else(|| whole.get("enum")?.as_array().cloned());
+        let values = whole
+            .get("const")
+            .map(|only| vec![only.clone()])
+            .or_else(|| whole.get("enum")?.as_array().cloned());
         lowered.extend(kind(&whole, values.as_deref()).map(|kind| ("type".into(), kind)));
         lowered.extend(values.map(|values| ("enum".into(), values.into())));
         if depth == 0 || (depth < DEEPEST && self.nodes < MOST_NODES) {
@@ -89,13 +111,26 @@ impl Lowering<'_> {
         self.open.truncate(opened);
 
         // Generators write the limits of their own integers, which say nothing.
-        let telling = |value: &&Value| !value.is_null() && value.as_f64().is_none_or(|number| number.abs() < 9e15);
+        let telling = |value: &&Value| {
+            !value.is_null() && value.as_f64().is_none_or(|number| number.abs() < 9e15)
+        };
         for (key, words) in NOTES {
-            let value = whole.get(key).filter(telling).map(|value| text::clip(&value.to_string(), 200).into_owned());
+            let value = whole
+                .get(key)
+                .filter(telling)
+                .map(|value| text::clip(&value.to_string(), 200).into_owned());
             notes.extend(value.map(|value| format!("{words} {value}")));
         }
-        let written = whole.get("description").and_then(Value::as_str).unwrap_or_default().trim();
-        let notes = if notes.is_empty() { String::new() } else { format!("({})", notes.join(", ")) };
+        let written = whole
+            .get("description")
+            .and_then(Value::as_str)
+            .unwrap_or_default()
+            .trim();
+        let notes = if notes.is_empty() {
+            String::new()
+        } else {
+            format!("({})", notes.join(", "))
+        };
         let description = format!("{} {notes}", text::clip(written, LONGEST_DESCRIPTION));
         if !description.trim().is_empty() {
             lowered.insert("description".into(), description.trim().into());
@@ -108,16 +143,26 @@ impl Lowering<'_> {
         for (key, value) in schema.as_object().into_iter().flatten() {
             match (key.as_str(), whole.get_mut(key), value) {
                 ("$defs" | "definitions" | "allOf", ..) => {}
-                ("properties", Some(Value::Object(known)), Value::Object(more)) => known.extend(more.clone()),
-                ("required", Some(Value::Array(known)), Value::Array(more)) => known.extend(more.clone()),
+                ("properties", Some(Value::Object(known)), Value::Object(more)) => {
+                    known.extend(more.clone())
+                }
+                ("required", Some(Value::Array(known)), Value::Array(more)) => {
+                    known.extend(more.clone())
+                }
                 (_, None, _) => drop(whole.insert(key.clone(), value.clone())),
                 _ => {}
             }
         }
         if let Some(reference) = schema["$ref"].as_str() {
-            let target = reference.strip_prefix('#').and_then(|pointer| self.root.pointer(pointer));
+            let target = reference
+                .strip_prefix('#')
+                .and_then(|pointer| self.root.pointer(pointer));
             if self.open.iter().any(|open| open == reference) || self.open.len() > 4 * DEEPEST {
-                whole.extend(target.and_then(|target| target.get("type")).map(|kind| ("type".into(), kind.clone())));
+                whole.extend(
+                    target
+                        .and_then(|target| target.get("type"))
+                        .map(|kind| ("type".into(), kind.clone())),
+                );
                 notes.push("nested: the same shape as the one that holds it".into());
             } else if let Some(target) = target {
                 self.open.push(reference.into());
@@ -129,19 +174,38 @@ impl Lowering<'_> {
         }
     }
 
-    fn children(&mut self, whole: &Schema, depth: usize, lowered: &mut Schema, notes: &mut Vec<String>) {
-        let mut required: Vec<Value> = whole.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
+    fn children(
+        &mut self,
+        whole: &Schema,
+        depth: usize,
+        lowered: &mut Schema,
+        notes: &mut Vec<String>,
+    ) {
+        let mut required: Vec<Value> = whole
+            .get("required")
+            .and_then(Value::as_array)
+            .cloned()
+            .unwrap_or_default();
         if let Some(properties) = whole.get("properties").and_then(Value::as_object) {
-            let allowed = properties.iter().filter(|(_, property)| **property != false);
-            let each = allowed.map(|(name, property)| (name.clone(), Value::Object(self.node(property, depth))));
+            let allowed = properties
+                .iter()
+                .filter(|(_, property)| **property != false);
+            let each = allowed
+                .map(|(name, property)| (name.clone(), Value::Object(self.node(property, depth))));
             lowered.insert("properties".into(), each.collect::<Schema>().into());
             // The way that draft 3 said it.
             required.extend(
-                properties.iter().filter(|(_, one)| one["required"] == true).map(|(name, _)| name.as_str().into()),
+                properties
+                    .iter()
+                    .filter(|(_, one)| one["required"] == true)
+                    .map(|(name, _)| name.as_str().into()),
             );
         }
         let mut seen = std::collections::HashSet::new();
-        required.retain(|name| name.as_str().is_some_and(|name| seen.insert(name.to_owned())));
+        required.retain(|name| {
+            name.as_str()
+                .is_some_and(|name| seen.insert(name.to_owned()))
+        });
         if !required.is_empty() {
             lowered.insert("required".into(), required.into());
         }
@@ -157,18 +221,30 @@ impl Lowering<'_> {
             }
             None => {}
         }
-        if let Some(others) =
-            whole.get("additionalProperties").filter(|others| others.as_object().is_some_and(|all| !all.is_empty()))
+        if let Some(others) = whole
+            .get("additionalProperties")
+            .filter(|others| others.as_object().is_some_and(|all| !all.is_empty()))
         {
-            notes.push(format!("any keys, each with a value like {}", json!(self.node(others, depth))));
+            notes.push(format!(
+                "any keys, each with a value like {}",
+                json!(self.node(others, depth))
+            ));
         }
-        let branches = whole.get("anyOf").or(whole.get("oneOf")).and_then(Value::as_array).into_iter().flatten();
-        let mut branches: Vec<_> =
-            branches.filter(|branch| branch["type"] != "null").map(|branch| self.node(branch, depth)).collect();
+        let branches = whole
+            .get("anyOf")
+            .or(whole.get("oneOf"))
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten();
+        let mut branches: Vec<_> = branches
+            .filter(|branch| branch["type"] != "null")
+            .map(|branch| self.node(branch, depth))
+            .collect();
         if let [only] = &mut branches[..] {
             // "This or null" is how Python marks an optional argument.
             notes.extend(
-                only.shift_remove("description").and_then(|said| Some(said.as_str()?.trim_matches(['(', ')']).into())),
+                only.shift_remove("description")
+                    .and_then(|said| Some(said.as_str()?.trim_matches(['(', ')']).into())),
             );
             lowered.append(only);
         } else if !branches.is_empty() {
@@ -182,12 +258,22 @@ fn kind(schema: &Schema, values: Option<&[Value]>) -> Option<Value> {
     match schema.get("type") {
         Some(Value::String(kind)) => Some(kind.as_str().into()),
         Some(Value::Array(kinds)) => {
-            let mut kinds: Vec<_> = kinds.iter().filter(|kind| kind.is_string() && *kind != "null").cloned().collect();
-            if kinds.len() > 1 { Some(kinds.into()) } else { kinds.pop() }
+            let mut kinds: Vec<_> = kinds
+                .iter()
+                .filter(|kind| kind.is_string() && *kind != "null")
+                .cloned()
+                .collect();
+            if kinds.len() > 1 {
+                Some(kinds.into())
+            } else {
+                kinds.pop()
+            }
         }
         _ if schema.contains_key("properties") => Some("object".into()),
         _ if schema.contains_key("items") => Some("array".into()),
-        _ => values.filter(|values| values.iter().all(Value::is_string)).map(|_| "string".into()),
+        _ => values
+            .filter(|values| values.iter().all(Value::is_string))
+            .map(|_| "string".into()),
     }
 }
 
@@ -224,8 +310,12 @@ mod tests {
     #[test]
     fn alternatives_at_the_root_are_pooled() {
         let branch = |kind: &str, key: &str| json!({"properties": {"by": {"const": kind}, key: {"type": "string"}}, "required": [key]});
-        let (parameters, note) = lowered(json!({"oneOf": [branch("id", "id"), branch("name", "name")]}));
-        assert_eq!(parameters["properties"]["by"]["enum"], json!(["id", "name"]));
+        let (parameters, note) =
+            lowered(json!({"oneOf": [branch("id", "id"), branch("name", "name")]}));
+        assert_eq!(
+            parameters["properties"]["by"]["enum"],
+            json!(["id", "name"])
+        );
         assert_eq!(note, " Give id, or name.");
     }
 
@@ -238,7 +328,8 @@ mod tests {
                 json!({"properties": (0..10).map(|key| (key.to_string(), next.clone())).collect::<Schema>()}),
             )
         };
-        let (parameters, _) = lowered(json!({"$ref": "#/$defs/0", "$defs": (0..30).map(level).collect::<Schema>()}));
+        let (parameters, _) =
+            lowered(json!({"$ref": "#/$defs/0", "$defs": (0..30).map(level).collect::<Schema>()}));
         assert!(parameters.to_string().len() < 30_000);
     }
 }

@@ -38,11 +38,17 @@ impl Size {
             } else {
                 letters + 1
             };
-            blanks = if byte.is_ascii_whitespace() { blanks + 1 } else { 0 };
+            blanks = if byte.is_ascii_whitespace() {
+                blanks + 1
+            } else {
+                0
+            };
             let kind = match byte {
                 _ if letters == 1 => Some(WORD),
                 _ if letters > 0 => (letters > 6).then_some(LETTER),
-                _ if blanks > 0 => ((blanks == 1 && byte != b' ') || blanks % 8 == 2).then_some(GAP),
+                _ if blanks > 0 => {
+                    ((blanks == 1 && byte != b' ') || blanks % 8 == 2).then_some(GAP)
+                }
                 b'0'..=b'9' => Some(DIGIT),
                 ..0x80 => Some(SIGN),
                 0x80..0xc0 => None,
@@ -74,7 +80,11 @@ impl Size {
     }
 
     fn weigh(self, weights: &[f64; KINDS]) -> f64 {
-        self.0.iter().zip(weights).map(|(count, weight)| f64::from(*count) * weight).sum()
+        self.0
+            .iter()
+            .zip(weights)
+            .map(|(count, weight)| f64::from(*count) * weight)
+            .sum()
     }
 }
 
@@ -82,7 +92,9 @@ impl Add for Size {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self(std::array::from_fn(|kind| self.0[kind].saturating_add(other.0[kind])))
+        Self(std::array::from_fn(|kind| {
+            self.0[kind].saturating_add(other.0[kind])
+        }))
     }
 }
 
@@ -95,7 +107,10 @@ pub struct Estimator {
 
 impl Default for Estimator {
     fn default() -> Self {
-        let mut estimator = Self { weights: NOMINAL, doubt: [[0.0; KINDS]; KINDS] };
+        let mut estimator = Self {
+            weights: NOMINAL,
+            doubt: [[0.0; KINDS]; KINDS],
+        };
         estimator.add_doubt(0.4);
         estimator
     }
@@ -140,7 +155,10 @@ mod tests {
 
     #[test]
     fn what_is_learned_about_one_script_leaves_the_others_alone() {
-        let (english, chinese) = (Size::of(&"plain old words ".repeat(300)), Size::of(&"汉字".repeat(400)));
+        let (english, chinese) = (
+            Size::of(&"plain old words ".repeat(300)),
+            Size::of(&"汉字".repeat(400)),
+        );
         let mut estimator = Estimator::default();
         estimator.learn(english, 900);
         estimator.learn(english + chinese, 900 + 2400);

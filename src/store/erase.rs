@@ -39,7 +39,8 @@ impl Erase {
             Self::Turn(id) => ("id = ?1", None, id.0),
             Self::Person(id) => ("asker = ?1", Some("asker = ?1"), id.0),
             Self::Channel(id) => {
-                let turns = "conversation = ?1 OR parent = ?1 OR (conversation < 0 AND channel = ?1)";
+                let turns =
+                    "conversation = ?1 OR parent = ?1 OR (conversation < 0 AND channel = ?1)";
                 (turns, Some("channel = ?1 OR parent = ?1"), id.0)
             }
             Self::Guild(id) => ("guild = ?1", Some("guild = ?1"), id.0),
@@ -58,8 +59,11 @@ impl Store {
                 "DELETE FROM turns WHERE id IN (SELECT id FROM turns WHERE {turns} LIMIT ?2) RETURNING conversation"
             );
             let mut db = self.db().await?;
-            let batch: Vec<i64> =
-                query_scalar(AssertSqlSafe(delete)).bind(parameter).bind(BATCH).fetch_all(&mut *db).await?;
+            let batch: Vec<i64> = query_scalar(AssertSqlSafe(delete))
+                .bind(parameter)
+                .bind(BATCH)
+                .fetch_all(&mut *db)
+                .await?;
             if batch.is_empty() {
                 break;
             }
@@ -68,10 +72,16 @@ impl Store {
         }
         if let Some(condition) = schedules {
             let delete = AssertSqlSafe(format!("DELETE FROM schedules WHERE {condition}"));
-            query(delete).bind(parameter).execute(&mut *self.db().await?).await?;
+            query(delete)
+                .bind(parameter)
+                .execute(&mut *self.db().await?)
+                .await?;
         }
         if let Erase::Channel(id) = what {
-            query("DELETE FROM conversations WHERE id = ?").bind(id.0).execute(&mut *self.db().await?).await?;
+            query("DELETE FROM conversations WHERE id = ?")
+                .bind(id.0)
+                .execute(&mut *self.db().await?)
+                .await?;
         }
         if !erased.is_empty() || matches!(what, Erase::Person(_)) {
             self.scrub().await?;
@@ -81,19 +91,28 @@ impl Store {
 
     /// Empties the write-ahead log, which still holds the old pages.
     pub async fn scrub(&self) -> Result<()> {
-        let is_being_read = query_scalar("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(&mut *self.db().await?).await?;
+        let is_being_read = query_scalar("PRAGMA wal_checkpoint(TRUNCATE)")
+            .fetch_one(&mut *self.db().await?)
+            .await?;
         self.0.unscrubbed.store(is_being_read, Ordering::Relaxed);
         Ok(())
     }
 
     /// Tries again, if a reader such as a backup was in the way.
     pub async fn finish_scrubbing(&self) -> Result<()> {
-        if self.0.unscrubbed.load(Ordering::Relaxed) { self.scrub().await } else { Ok(()) }
+        if self.0.unscrubbed.load(Ordering::Relaxed) {
+            self.scrub().await
+        } else {
+            Ok(())
+        }
     }
 
     /// Drops the ids of messages that catch-up can no longer reach.
     pub async fn prune_dismissed(&self, before: Timestamp) -> Result<()> {
-        query("DELETE FROM dismissed WHERE at < ?").bind(before.as_second()).execute(&mut *self.db().await?).await?;
+        query("DELETE FROM dismissed WHERE at < ?")
+            .bind(before.as_second())
+            .execute(&mut *self.db().await?)
+            .await?;
         Ok(())
     }
 }

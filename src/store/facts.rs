@@ -41,35 +41,57 @@ pub struct Grant {
 
 impl Store {
     pub async fn fact<T: DeserializeOwned>(&self, fact: Fact) -> Result<Option<T>> {
-        let select = query_scalar::<_, String>("SELECT value FROM facts WHERE name = ?").bind(fact.name());
+        let select =
+            query_scalar::<_, String>("SELECT value FROM facts WHERE name = ?").bind(fact.name());
         let value = select.fetch_optional(&mut *self.db().await?).await?;
-        Ok(value.map(|value| serde_json::from_str(&value)).transpose()?)
+        Ok(value
+            .map(|value| serde_json::from_str(&value))
+            .transpose()?)
     }
 
     pub async fn set_fact(&self, fact: Fact, value: &(impl Serialize + Sync)) -> Result<()> {
-        let insert =
-            query("INSERT OR REPLACE INTO facts VALUES (?, ?)").bind(fact.name()).bind(serde_json::to_string(value)?);
+        let insert = query("INSERT OR REPLACE INTO facts VALUES (?, ?)")
+            .bind(fact.name())
+            .bind(serde_json::to_string(value)?);
         insert.execute(&mut *self.db().await?).await?;
         Ok(())
     }
 
     pub async fn opened(&self) -> Result<BTreeMap<Id, bool>> {
-        Ok(self.fact::<Vec<_>>(Fact::Opened).await?.into_iter().flatten().collect())
+        Ok(self
+            .fact::<Vec<_>>(Fact::Opened)
+            .await?
+            .into_iter()
+            .flatten()
+            .collect())
     }
 
     pub async fn set_opened(&self, opened: &BTreeMap<Id, bool>) -> Result<()> {
-        self.set_fact(Fact::Opened, &opened.iter().collect::<Vec<_>>()).await
+        self.set_fact(Fact::Opened, &opened.iter().collect::<Vec<_>>())
+            .await
     }
 
     pub async fn grants(&self, scope: Id) -> Result<Vec<Grant>> {
-        let select = query_as("SELECT tool, definition FROM grants WHERE scope = ? ORDER BY tool").bind(scope.0);
+        let select = query_as("SELECT tool, definition FROM grants WHERE scope = ? ORDER BY tool")
+            .bind(scope.0);
         let rows: Vec<(String, i64)> = select.fetch_all(&mut *self.db().await?).await?;
-        Ok(rows.into_iter().map(|(tool, definition)| Grant { tool, definition: definition.cast_unsigned() }).collect())
+        Ok(rows
+            .into_iter()
+            .map(|(tool, definition)| Grant {
+                tool,
+                definition: definition.cast_unsigned(),
+            })
+            .collect())
     }
 
     pub async fn grant(&self, scope: Id, grant: &Grant) -> Result<()> {
-        let insert = query("INSERT OR REPLACE INTO grants VALUES (?, ?, ?)").bind(scope.0).bind(&grant.tool);
-        insert.bind(grant.definition.cast_signed()).execute(&mut *self.db().await?).await?;
+        let insert = query("INSERT OR REPLACE INTO grants VALUES (?, ?, ?)")
+            .bind(scope.0)
+            .bind(&grant.tool);
+        insert
+            .bind(grant.definition.cast_signed())
+            .execute(&mut *self.db().await?)
+            .await?;
         Ok(())
     }
 

@@ -28,7 +28,9 @@ pub enum Error {
     Full,
     #[error("another program has the database locked")]
     Locked,
-    #[error("the database is damaged, or is not a database; restore a backup, or move it away to start afresh")]
+    #[error(
+        "the database is damaged, or is not a database; restore a backup, or move it away to start afresh"
+    )]
     Damaged,
     #[error("the database belongs to another program; move it away, or set another `data_dir`")]
     Foreign,
@@ -46,7 +48,9 @@ pub enum Error {
 
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
-        let code = error.as_database_error().and_then(|error| error.code()?.parse::<u32>().ok());
+        let code = error
+            .as_database_error()
+            .and_then(|error| error.code()?.parse::<u32>().ok());
         // The low byte is SQLite's primary result code.
         match code.map(|code| code & 0xff) {
             Some(5 | 6) => Self::Locked,
@@ -70,7 +74,8 @@ struct Inner {
 
 impl Store {
     async fn db(&self) -> Result<tokio::sync::MappedMutexGuard<'_, SqliteConnection>> {
-        MutexGuard::try_map(self.0.connection.lock().await, Option::as_mut).map_err(|_| sqlx::Error::PoolClosed.into())
+        MutexGuard::try_map(self.0.connection.lock().await, Option::as_mut)
+            .map_err(|_| sqlx::Error::PoolClosed.into())
     }
 
     /// Rises whenever the past changes by more than a new turn, so that a reader can tell that its copy is stale.
@@ -86,16 +91,25 @@ impl Store {
     pub async fn flush(&self) -> Result<()> {
         let mut db = self.db().await?;
         // A checkpoint would have to wait for a backup in progress; one write that syncs the log need not.
-        let synced = "PRAGMA synchronous = FULL; INSERT OR REPLACE INTO facts VALUES ('flushed', random())";
+        let synced =
+            "PRAGMA synchronous = FULL; INSERT OR REPLACE INTO facts VALUES ('flushed', random())";
         let written = sqlx::raw_sql(synced).execute(&mut *db).await;
-        sqlx::raw_sql("PRAGMA synchronous = NORMAL").execute(&mut *db).await?;
+        sqlx::raw_sql("PRAGMA synchronous = NORMAL")
+            .execute(&mut *db)
+            .await?;
         Ok(written.map(drop)?)
     }
 
     /// Reads the whole file, looking for damage.
     pub async fn check(&self) -> Result<()> {
-        let verdict: String = sqlx::query_scalar("PRAGMA quick_check(1)").fetch_one(&mut *self.db().await?).await?;
-        if verdict == "ok" { Ok(()) } else { Err(Error::Damaged) }
+        let verdict: String = sqlx::query_scalar("PRAGMA quick_check(1)")
+            .fetch_one(&mut *self.db().await?)
+            .await?;
+        if verdict == "ok" {
+            Ok(())
+        } else {
+            Err(Error::Damaged)
+        }
     }
 
     pub async fn close(&self) -> Result<()> {

@@ -35,9 +35,14 @@ impl Store {
     }
 
     async fn connect(options: SqliteConnectOptions, lock: Option<File>) -> Result<Self> {
-        let mut db = options.busy_timeout(Duration::from_secs(2)).disable_statement_logging().connect().await?;
+        let mut db = options
+            .busy_timeout(Duration::from_secs(2))
+            .disable_statement_logging()
+            .connect()
+            .await?;
         recognise(&mut db).await?;
-        let habits = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;
+        let habits =
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;
                       PRAGMA cache_size = -1024; PRAGMA journal_size_limit = 8388608";
         sqlx::raw_sql(habits).execute(&mut db).await?;
         MIGRATIONS.run(&mut db).await.map_err(|error| match error {
@@ -55,15 +60,23 @@ impl Store {
 
 /// Only reads, so that a file which is not ours to change is left as it was.
 async fn recognise(db: &mut SqliteConnection) -> Result<()> {
-    let tables: Vec<String> = sqlx::query_scalar("SELECT name FROM sqlite_schema").fetch_all(&mut *db).await?;
+    let tables: Vec<String> = sqlx::query_scalar("SELECT name FROM sqlite_schema")
+        .fetch_all(&mut *db)
+        .await?;
     if tables.is_empty() {
         return Ok(());
     }
     if !tables.iter().any(|table| table == "_sqlx_migrations") {
         return Err(Error::Foreign);
     }
-    let version: Option<i64> = sqlx::query_scalar("SELECT max(version) FROM _sqlx_migrations").fetch_one(db).await?;
-    if version > MIGRATIONS.iter().map(|migration| migration.version).max() { Err(Error::Newer) } else { Ok(()) }
+    let version: Option<i64> = sqlx::query_scalar("SELECT max(version) FROM _sqlx_migrations")
+        .fetch_one(db)
+        .await?;
+    if version > MIGRATIONS.iter().map(|migration| migration.version).max() {
+        Err(Error::Newer)
+    } else {
+        Ok(())
+    }
 }
 
 fn file_options(path: &Path) -> Result<SqliteConnectOptions> {
@@ -76,10 +89,21 @@ fn file_options(path: &Path) -> Result<SqliteConnectOptions> {
 
 /// Writes a consistent copy of the database to a new file, whether or not the daemon is running.
 pub async fn backup(database: &Path, target: &Path) -> Result<()> {
-    let mut db = SqliteConnectOptions::new().filename(database).read_only(true).connect().await?;
-    let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(target)?;
+    let mut db = SqliteConnectOptions::new()
+        .filename(database)
+        .read_only(true)
+        .connect()
+        .await?;
+    let file = OpenOptions::new()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(target)?;
     let name = std::path::absolute(target)?;
-    let copied = sqlx::query("VACUUM INTO ?").bind(name.to_string_lossy()).execute(&mut db).await;
+    let copied = sqlx::query("VACUUM INTO ?")
+        .bind(name.to_string_lossy())
+        .execute(&mut db)
+        .await;
     if let Err(error) = copied {
         fs::remove_file(target)?;
         return Err(error.into());
@@ -94,7 +118,11 @@ pub fn private_folder(path: &Path) -> io::Result<()> {
 
 fn private_file(path: &Path) -> io::Result<File> {
     path.parent().map(private_folder).transpose()?;
-    OpenOptions::new().append(true).create(true).mode(0o600).open(path)
+    OpenOptions::new()
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .open(path)
 }
 
 /// Replaces a file in one step.

@@ -40,9 +40,13 @@ impl Store {
         let select = query_as("SELECT id, due, record FROM schedules ORDER BY due, id");
         let rows: Vec<(i64, i64, String)> = select.fetch_all(&mut *self.db().await?).await?;
         let decode = |(id, due, record): (i64, i64, String)| {
-            let schedule =
-                serde_json::from_str(&record).inspect_err(|_| tracing::warn!(id, "skipped an unreadable schedule"));
-            Some(Schedule { id: Id(id), due: Timestamp::from_second(due).ok()?, ..schedule.ok()? })
+            let schedule = serde_json::from_str(&record)
+                .inspect_err(|_| tracing::warn!(id, "skipped an unreadable schedule"));
+            Some(Schedule {
+                id: Id(id),
+                due: Timestamp::from_second(due).ok()?,
+                ..schedule.ok()?
+            })
         };
         Ok(rows.into_iter().filter_map(decode).collect())
     }

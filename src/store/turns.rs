@@ -12,12 +12,17 @@ pub struct Pending {
 }
 
 pub(super) fn decode(id: i64, record: &str) -> Result<Turn> {
-    Ok(Turn { id: Id(id), ..serde_json::from_str(record)? })
+    Ok(Turn {
+        id: Id(id),
+        ..serde_json::from_str(record)?
+    })
 }
 
 /// For lists, where one unreadable row must not cost the others.
 pub(super) fn decode_or_skip(id: i64, record: &[u8]) -> Option<Turn> {
-    decode(id, &String::from_utf8_lossy(record)).inspect_err(|error| tracing::warn!(turn = id, "skipped: {error}")).ok()
+    decode(id, &String::from_utf8_lossy(record))
+        .inspect_err(|error| tracing::warn!(turn = id, "skipped: {error}"))
+        .ok()
 }
 
 impl Store {
@@ -28,18 +33,23 @@ impl Store {
              SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8 WHERE NOT EXISTS (SELECT 1 FROM dismissed WHERE source = ?1)
              ON CONFLICT DO NOTHING RETURNING id",
         );
-        let insert = (insert.bind(turn.source.0).bind(turn.conversation().0).bind(turn.place.channel.0))
-            .bind(turn.place.parent.map(|id| id.0))
-            .bind(turn.place.guild.map(|id| id.0))
-            .bind(turn.asker.id.0)
-            .bind(turn.asked_at.as_second())
-            .bind(serde_json::to_string(turn)?);
+        let insert = (insert
+            .bind(turn.source.0)
+            .bind(turn.conversation().0)
+            .bind(turn.place.channel.0))
+        .bind(turn.place.parent.map(|id| id.0))
+        .bind(turn.place.guild.map(|id| id.0))
+        .bind(turn.asker.id.0)
+        .bind(turn.asked_at.as_second())
+        .bind(serde_json::to_string(turn)?);
         let mut db = self.db().await?;
         if blobs.is_empty() {
             return Ok(insert.fetch_all(&mut *db).await?.pop().map(Id));
         }
         let mut together = db.begin().await?;
-        let Some(id) = insert.fetch_all(&mut *together).await?.pop().map(Id) else { return Ok(None) };
+        let Some(id) = insert.fetch_all(&mut *together).await?.pop().map(Id) else {
+            return Ok(None);
+        };
         put_blobs(&mut together, id, blobs).await?;
         together.commit().await?;
         Ok(Some(id))
@@ -50,12 +60,18 @@ impl Store {
         let insert = query(
             "INSERT OR IGNORE INTO dismissed (source) SELECT ?1 WHERE NOT EXISTS (SELECT 1 FROM turns WHERE source = ?1)",
         );
-        insert.bind(source.0).execute(&mut *self.db().await?).await?;
+        insert
+            .bind(source.0)
+            .execute(&mut *self.db().await?)
+            .await?;
         Ok(())
     }
 
     pub async fn undismiss(&self, source: Id) -> Result<()> {
-        query("DELETE FROM dismissed WHERE source = ?").bind(source.0).execute(&mut *self.db().await?).await?;
+        query("DELETE FROM dismissed WHERE source = ?")
+            .bind(source.0)
+            .execute(&mut *self.db().await?)
+            .await?;
         Ok(())
     }
 
@@ -63,7 +79,10 @@ impl Store {
         let seen = query_scalar(
             "SELECT EXISTS (SELECT 1 FROM turns WHERE source = ?1) OR EXISTS (SELECT 1 FROM dismissed WHERE source = ?1)",
         );
-        Ok(seen.bind(source.0).fetch_one(&mut *self.db().await?).await?)
+        Ok(seen
+            .bind(source.0)
+            .fetch_one(&mut *self.db().await?)
+            .await?)
     }
 
     /// Writes a turn that has not ended.
@@ -84,8 +103,17 @@ impl Store {
                  coalesce((SELECT max(reset_at, stubbed_to, summary_saw) FROM conversations WHERE id = ?3), 0)))
              WHERE id = ?4",
         );
-        let words = format!("{}: {}\nassistant: {}", turn.asker.username, turn.question.text, turn.answer());
-        let update = update.bind(serde_json::to_string(turn)?).bind(words).bind(turn.conversation().0).bind(turn.id.0);
+        let words = format!(
+            "{}: {}\nassistant: {}",
+            turn.asker.username,
+            turn.question.text,
+            turn.answer()
+        );
+        let update = update
+            .bind(serde_json::to_string(turn)?)
+            .bind(words)
+            .bind(turn.conversation().0)
+            .bind(turn.id.0);
         update.execute(&mut *self.db().await?).await?;
         Ok(())
     }
@@ -112,11 +140,22 @@ impl Store {
 
     async fn drop_unused_blobs(&self, turn: &Turn) -> Result<()> {
         let numbers = |material: &Material| {
-            material.files.iter().map(|file| file.number).chain([material.number]).collect::<Vec<_>>()
+            material
+                .files
+                .iter()
+                .map(|file| file.number)
+                .chain([material.number])
+                .collect::<Vec<_>>()
         };
         let used: Vec<u32> = turn.materials().flat_map(numbers).collect();
-        let delete = query("DELETE FROM blobs WHERE turn = ? AND number NOT IN (SELECT value FROM json_each(?))");
-        delete.bind(turn.id.0).bind(serde_json::to_string(&used)?).execute(&mut *self.db().await?).await?;
+        let delete = query(
+            "DELETE FROM blobs WHERE turn = ? AND number NOT IN (SELECT value FROM json_each(?))",
+        );
+        delete
+            .bind(turn.id.0)
+            .bind(serde_json::to_string(&used)?)
+            .execute(&mut *self.db().await?)
+            .await?;
         self.revise();
         Ok(())
     }
@@ -124,13 +163,18 @@ impl Store {
     /// A turn, with the bytes of its files.
     pub async fn turn(&self, id: Id) -> Result<Option<Turn>> {
         let select = query_scalar::<_, String>("SELECT record FROM turns WHERE id = ?").bind(id.0);
-        let Some(record) = select.fetch_optional(&mut *self.db().await?).await? else { return Ok(None) };
+        let Some(record) = select.fetch_optional(&mut *self.db().await?).await? else {
+            return Ok(None);
+        };
         self.with_files(decode(id.0, &record)?).await.map(Some)
     }
 
     async fn with_files(&self, mut turn: Turn) -> Result<Turn> {
         let id = turn.id;
-        let files: Vec<_> = turn.materials_mut().flat_map(|material| &mut material.files).collect();
+        let files: Vec<_> = turn
+            .materials_mut()
+            .flat_map(|material| &mut material.files)
+            .collect();
         for file in files {
             file.data = self.blob(id, file.number).await?.into();
         }
@@ -156,25 +200,51 @@ impl Store {
                 AND NOT EXISTS (SELECT 1 FROM turns JOIN conversations ON conversations.id = conversation
                                 WHERE turns.id = ?1 AND position <= reset_at)",
         );
-        Ok(select.bind(turn.id.0).bind(turn.conversation().0).fetch_one(&mut *self.db().await?).await?)
+        Ok(select
+            .bind(turn.id.0)
+            .bind(turn.conversation().0)
+            .fetch_one(&mut *self.db().await?)
+            .await?)
     }
 
     /// One person's turns after the id `after`, oldest first.
-    pub async fn turns_of(&self, asker: Id, after: Id, most: u32) -> Result<Vec<(Id, Option<Turn>)>> {
-        let select =
-            query_as("SELECT id, CAST(record AS BLOB) FROM turns WHERE asker = ? AND id > ? ORDER BY id LIMIT ?");
-        let rows: Vec<(i64, Vec<u8>)> =
-            select.bind(asker.0).bind(after.0).bind(most).fetch_all(&mut *self.db().await?).await?;
-        Ok(rows.iter().map(|(id, record)| (Id(*id), decode_or_skip(*id, record))).collect())
+    pub async fn turns_of(
+        &self,
+        asker: Id,
+        after: Id,
+        most: u32,
+    ) -> Result<Vec<(Id, Option<Turn>)>> {
+        let select = query_as(
+            "SELECT id, CAST(record AS BLOB) FROM turns WHERE asker = ? AND id > ? ORDER BY id LIMIT ?",
+        );
+        let rows: Vec<(i64, Vec<u8>)> = select
+            .bind(asker.0)
+            .bind(after.0)
+            .bind(most)
+            .fetch_all(&mut *self.db().await?)
+            .await?;
+        Ok(rows
+            .iter()
+            .map(|(id, record)| (Id(*id), decode_or_skip(*id, record)))
+            .collect())
     }
 
     pub async fn keep_blobs(&self, turn: Id, blobs: &[Blob]) -> Result<()> {
-        if blobs.is_empty() { Ok(()) } else { put_blobs(&mut *self.db().await?, turn, blobs).await }
+        if blobs.is_empty() {
+            Ok(())
+        } else {
+            put_blobs(&mut *self.db().await?, turn, blobs).await
+        }
     }
 
     async fn blob(&self, turn: Id, number: u32) -> Result<Vec<u8>> {
-        let select = query_scalar("SELECT data FROM blobs WHERE turn = ? AND number = ?").bind(turn.0).bind(number);
-        Ok(select.fetch_optional(&mut *self.db().await?).await?.unwrap_or_default())
+        let select = query_scalar("SELECT data FROM blobs WHERE turn = ? AND number = ?")
+            .bind(turn.0)
+            .bind(number);
+        Ok(select
+            .fetch_optional(&mut *self.db().await?)
+            .await?
+            .unwrap_or_default())
     }
 
     /// All of a material's text, also where the turn holds only its start.
@@ -188,12 +258,17 @@ impl Store {
 
     /// Oldest first.
     pub async fn pending(&self) -> Result<Vec<Pending>> {
-        let select = query_as("SELECT id, crashes, CAST(record AS BLOB) FROM turns WHERE pending ORDER BY id");
+        let select = query_as(
+            "SELECT id, crashes, CAST(record AS BLOB) FROM turns WHERE pending ORDER BY id",
+        );
         let rows: Vec<(i64, u32, Vec<u8>)> = select.fetch_all(&mut *self.db().await?).await?;
         let mut pending = Vec::new();
         for (id, crashes, record) in rows {
             if let Some(turn) = decode_or_skip(id, &record) {
-                pending.push(Pending { turn: self.with_files(turn).await?, crashes });
+                pending.push(Pending {
+                    turn: self.with_files(turn).await?,
+                    crashes,
+                });
             }
         }
         Ok(pending)
@@ -210,18 +285,33 @@ impl Store {
     }
 
     pub async fn replies(&self, turn: Id) -> Result<Vec<Id>> {
-        let select = query_scalar("SELECT message FROM replies WHERE turn = ? ORDER BY part").bind(turn.0);
-        Ok(select.fetch_all(&mut *self.db().await?).await?.into_iter().map(Id).collect())
+        let select =
+            query_scalar("SELECT message FROM replies WHERE turn = ? ORDER BY part").bind(turn.0);
+        Ok(select
+            .fetch_all(&mut *self.db().await?)
+            .await?
+            .into_iter()
+            .map(Id)
+            .collect())
     }
 
     pub async fn add_reply(&self, turn: Id, part: usize, message: Id) -> Result<()> {
-        let insert = query("INSERT OR REPLACE INTO replies SELECT ?, id, ? FROM turns WHERE id = ?");
-        insert.bind(message.0).bind(part as i64).bind(turn.0).execute(&mut *self.db().await?).await?;
+        let insert =
+            query("INSERT OR REPLACE INTO replies SELECT ?, id, ? FROM turns WHERE id = ?");
+        insert
+            .bind(message.0)
+            .bind(part as i64)
+            .bind(turn.0)
+            .execute(&mut *self.db().await?)
+            .await?;
         Ok(())
     }
 
     pub async fn remove_reply(&self, message: Id) -> Result<()> {
-        query("DELETE FROM replies WHERE message = ?").bind(message.0).execute(&mut *self.db().await?).await?;
+        query("DELETE FROM replies WHERE message = ?")
+            .bind(message.0)
+            .execute(&mut *self.db().await?)
+            .await?;
         Ok(())
     }
 
@@ -235,7 +325,12 @@ impl Store {
     /// DM channels that have been used. Discord does not list them.
     pub async fn direct_channels(&self) -> Result<Vec<Id>> {
         let select = query_scalar("SELECT DISTINCT channel FROM turns WHERE guild IS NULL");
-        Ok(select.fetch_all(&mut *self.db().await?).await?.into_iter().map(Id).collect())
+        Ok(select
+            .fetch_all(&mut *self.db().await?)
+            .await?
+            .into_iter()
+            .map(Id)
+            .collect())
     }
 }
 
@@ -243,7 +338,12 @@ async fn put_blobs(db: &mut sqlx::SqliteConnection, turn: Id, blobs: &[Blob]) ->
     for (number, data) in blobs {
         // The first text kept under a number is the whole one.
         let insert = query("INSERT OR IGNORE INTO blobs SELECT id, ?, ? FROM turns WHERE id = ?");
-        insert.bind(number).bind(&data[..]).bind(turn.0).execute(&mut *db).await?;
+        insert
+            .bind(number)
+            .bind(&data[..])
+            .bind(turn.0)
+            .execute(&mut *db)
+            .await?;
     }
     Ok(())
 }

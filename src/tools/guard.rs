@@ -6,39 +6,78 @@ use crate::config::{self, Config, ORDINARY_VARIABLES, Server};
 
 /// If `server` is given a path that holds, or lies within, what members must not read: which of those things.
 pub fn exposure(server: &Server, config: &Config) -> Option<String> {
-    let variables = server.env.iter().filter(|(name, _)| !ORDINARY_VARIABLES.contains(&name.as_str()));
-    let words =
-        server.args.iter().chain(variables.map(|(_, value)| value)).flat_map(|argument| possible_paths(argument));
-    let given: Vec<_> = words.map(|word| real(&config::resolve_path(Path::new(&word), &server.cwd))).collect();
+    let variables = server
+        .env
+        .iter()
+        .filter(|(name, _)| !ORDINARY_VARIABLES.contains(&name.as_str()));
+    let words = server
+        .args
+        .iter()
+        .chain(variables.map(|(_, value)| value))
+        .flat_map(|argument| possible_paths(argument));
+    let given: Vec<_> = words
+        .map(|word| real(&config::resolve_path(Path::new(&word), &server.cwd)))
+        .collect();
 
-    let secret_files = ["DISCORD_TOKEN_FILE", "OPENAI_API_KEY_FILE", "ANTHROPIC_API_KEY_FILE"];
-    let secret_files =
-        secret_files.into_iter().filter_map(std::env::var_os).map(|file| (file.into(), "the bot's secrets"));
-    let mut guarded = (config.files.iter().map(|file| (file.clone(), "the bot's configuration")))
-        .chain(secret_files)
-        .chain([(config.database(), "the bot's data"), (config.logins(), "the bot's data")])
-        .chain(std::env::home_dir().map(|home| (home, "the home folder")))
-        .chain([("/proc/self/environ".into(), "the bot's environment")]);
-    guarded.find(|(path, _)| given.iter().any(|folder| real(path).starts_with(folder))).map(|(_, what)| what.into())
+    let secret_files = [
+        "DISCORD_TOKEN_FILE",
+        "OPENAI_API_KEY_FILE",
+        "ANTHROPIC_API_KEY_FILE",
+    ];
+    let secret_files = secret_files
+        .into_iter()
+        .filter_map(std::env::var_os)
+        .map(|file| (file.into(), "the bot's secrets"));
+    let mut guarded = (config
+        .files
+        .iter()
+        .map(|file| (file.clone(), "the bot's configuration")))
+    .chain(secret_files)
+    .chain([
+        (config.database(), "the bot's data"),
+        (config.logins(), "the bot's data"),
+    ])
+    .chain(std::env::home_dir().map(|home| (home, "the home folder")))
+    .chain([("/proc/self/environ".into(), "the bot's environment")]);
+    guarded
+        .find(|(path, _)| given.iter().any(|folder| real(path).starts_with(folder)))
+        .map(|(_, what)| what.into())
 }
 
 /// A path may be part of an argument, as in `--root=/`, `-r.`, `/:/data`, `type=bind,src=/` and a line for a shell.
 fn possible_paths(argument: &str) -> impl Iterator<Item = String> {
     let parts = argument.split(['=', ':', ',']);
-    let words = parts.clone().flat_map(|part| part.split(|c: char| c.is_whitespace() || "'\";&|()`".contains(c)));
-    let all = words
-        .chain(parts)
-        .chain([argument])
-        .map(|word| word.strip_prefix('-').and_then(|flag| flag.get(1..)).unwrap_or(word));
-    let expanded =
-        |word: &str| if word == "pwd" { ".".into() } else { word.replace("$HOME", "~").replace("$PWD", ".") };
+    let words = parts
+        .clone()
+        .flat_map(|part| part.split(|c: char| c.is_whitespace() || "'\";&|()`".contains(c)));
+    let all = words.chain(parts).chain([argument]).map(|word| {
+        word.strip_prefix('-')
+            .and_then(|flag| flag.get(1..))
+            .unwrap_or(word)
+    });
+    let expanded = |word: &str| {
+        if word == "pwd" {
+            ".".into()
+        } else {
+            word.replace("$HOME", "~").replace("$PWD", ".")
+        }
+    };
     all.filter(|word| !word.is_empty()).map(expanded)
 }
 
 /// With links followed, as far as the path exists.
 fn real(path: &Path) -> PathBuf {
-    let resolved = |start: &Path| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?));
-    path.ancestors().find_map(resolved).unwrap_or_else(|| path.into())
+    let resolved = |start: &Path| {
+        Some(
+            start
+                .canonicalize()
+                .ok()?
+                .join(path.strip_prefix(start).ok()?),
+        )
+    };
+    path.ancestors()
+        .find_map(resolved)
+        .unwrap_or_else(|| path.into())
 }
 
 #[cfg(test)]
@@ -49,11 +88,21 @@ mod tests {
     fn folders_that_hold_the_bots_files_are_noticed_however_they_are_written() {
         let root = tempfile::tempdir().unwrap();
         let at = |name: &str| root.path().join(name);
-        ["etc", "notes"].iter().for_each(|name| std::fs::create_dir(at(name)).unwrap());
+        ["etc", "notes"]
+            .iter()
+            .for_each(|name| std::fs::create_dir(at(name)).unwrap());
         std::os::unix::fs::symlink(at("etc"), at("notes/link")).unwrap();
-        let config = Config { files: vec![at("etc/config.toml")], data_dir: at("data"), ..Config::default() };
+        let config = Config {
+            files: vec![at("etc/config.toml")],
+            data_dir: at("data"),
+            ..Config::default()
+        };
         let exposes = |argument: &str| {
-            let server = Server { args: vec!["-y".into(), argument.into()], cwd: at("etc"), ..Server::default() };
+            let server = Server {
+                args: vec!["-y".into(), argument.into()],
+                cwd: at("etc"),
+                ..Server::default()
+            };
             exposure(&server, &config).is_some()
         };
         for open in [
@@ -74,8 +123,13 @@ mod tests {
         ] {
             assert!(exposes(open), "{open}");
         }
-        for harmless in ["../notes", "@scope/server", "https://example.com/a", "../data/shared", "exec serve ../notes"]
-        {
+        for harmless in [
+            "../notes",
+            "@scope/server",
+            "https://example.com/a",
+            "../data/shared",
+            "exec serve ../notes",
+        ] {
             assert!(!exposes(harmless), "{harmless}");
         }
     }

@@ -100,7 +100,10 @@ impl Toolbox {
         let toolbox = Self {
             settings,
             users,
-            builtins: builtins.into_iter().map(|builtin| Tool::built_in(builtin).into()).collect(),
+            builtins: builtins
+                .into_iter()
+                .map(|builtin| Tool::built_in(builtin).into())
+                .collect(),
             servers: Mutex::default(),
             catalog: watch::Sender::new(None),
             started: Instant::now(),
@@ -119,7 +122,12 @@ impl Toolbox {
             let server = match old.remove(name) {
                 Some(running) if running.is_started_as(wanted) => running,
                 replaced => {
-                    let server = Arc::new(Server::new(name, wanted, self.settings.clone(), self.catalog.clone()));
+                    let server = Arc::new(Server::new(
+                        name,
+                        wanted,
+                        self.settings.clone(),
+                        self.catalog.clone(),
+                    ));
                     self.supervisors.spawn(server.clone().supervise(replaced));
                     server
                 }
@@ -127,7 +135,12 @@ impl Toolbox {
             server.set_exposure(self.exposure(wanted, &config));
             servers.insert(name.clone(), server);
         }
-        old.into_values().for_each(|removed| drop(self.supervisors.spawn(async move { removed.retire().await })));
+        old.into_values().for_each(|removed| {
+            drop(
+                self.supervisors
+                    .spawn(async move { removed.retire().await }),
+            )
+        });
         self.catalog.send_replace(None);
     }
 
@@ -140,7 +153,10 @@ impl Toolbox {
     }
 
     pub fn failed_servers(&self) -> usize {
-        self.servers().iter().filter(|server| matches!(server.state(), State::Failed(_))).count()
+        self.servers()
+            .iter()
+            .filter(|server| matches!(server.state(), State::Failed(_)))
+            .count()
     }
 
     pub fn server(&self, name: &str) -> Option<Arc<Server>> {
@@ -151,7 +167,11 @@ impl Toolbox {
         if let Some(catalog) = &*self.catalog.borrow() {
             return catalog.clone();
         }
-        let catalog = Arc::new(Catalog::new(&self.builtins, &self.servers(), &self.settings.get()));
+        let catalog = Arc::new(Catalog::new(
+            &self.builtins,
+            &self.servers(),
+            &self.settings.get(),
+        ));
         self.catalog.send_if_modified(|kept| {
             *kept = Some(catalog.clone());
             false
@@ -175,7 +195,11 @@ impl Toolbox {
     }
 
     pub fn judge(&self, tool: &Tool, person: &Person, place: &Place, grants: &[Grant]) -> Verdict {
-        if !tool.server.as_ref().is_none_or(|server| self.admits(server, person, place)) {
+        if !tool
+            .server
+            .as_ref()
+            .is_none_or(|server| self.admits(server, person, place))
+        {
             return Verdict::Closed;
         }
         match &tool.runner {
@@ -191,12 +215,24 @@ impl Toolbox {
 
     /// Whether this person may use this server here.
     pub fn admits(&self, server: &str, person: &Person, place: &Place) -> bool {
-        let admits = |rules| self.users == Users::Operator || policy::audience(rules).admits(person, place).is_ok();
-        self.settings.get().mcp.servers.get(server).is_some_and(admits)
+        let admits = |rules| {
+            self.users == Users::Operator || policy::audience(rules).admits(person, place).is_ok()
+        };
+        self.settings
+            .get()
+            .mcp
+            .servers
+            .get(server)
+            .is_some_and(admits)
     }
 
     /// The arguments as they will be used, or what the model must be told about them.
-    pub async fn prepare(&self, tool: &Tool, arguments: Arguments, turn: &Turn) -> Result<Arguments, String> {
+    pub async fn prepare(
+        &self,
+        tool: &Tool,
+        arguments: Arguments,
+        turn: &Turn,
+    ) -> Result<Arguments, String> {
         let arguments = arguments::check(tool, arguments)?;
         match &tool.runner {
             Runner::BuiltIn(builtin) => builtin.prepare(arguments, turn).await,
@@ -215,13 +251,26 @@ impl Toolbox {
         let mut ran = match &tool.runner {
             Runner::BuiltIn(builtin) => {
                 let (turn, page) = occasion();
-                let occasion = Occasion { turn: &turn, toolbox: self, page };
-                builtin.run(arguments, occasion).await.map_or_else(|error| Ran::failed(format!("{error:#}")), Ran::Done)
+                let occasion = Occasion {
+                    turn: &turn,
+                    toolbox: self,
+                    page,
+                };
+                builtin
+                    .run(arguments, occasion)
+                    .await
+                    .map_or_else(|error| Ran::failed(format!("{error:#}")), Ran::Done)
             }
             Runner::Mcp(server) => server.call(&tool.title, arguments, caller).await,
             Runner::Resources(server) => {
                 server
-                    .read_resource(arguments.get("uri").and_then(|uri| uri.as_str()).unwrap_or_default(), caller)
+                    .read_resource(
+                        arguments
+                            .get("uri")
+                            .and_then(|uri| uri.as_str())
+                            .unwrap_or_default(),
+                        caller,
+                    )
                     .await
             }
         };
@@ -243,10 +292,20 @@ impl Toolbox {
 /// Takes every secret out of something that has just come in.
 pub fn redact(material: &mut Material) {
     use crate::config::secrets;
-    for file in material.files.extract_if(.., |file| secrets::is_in(&file.data)) {
+    for file in material
+        .files
+        .extract_if(.., |file| secrets::is_in(&file.data))
+    {
         material.text += &format!("\n({} was withheld: it holds a secret)", file.name);
     }
-    material.files.iter_mut().for_each(|file| secrets::redact_in_place(&mut file.name));
-    material.passing.iter_mut().chain([&mut material.text]).for_each(secrets::redact_in_place);
+    material
+        .files
+        .iter_mut()
+        .for_each(|file| secrets::redact_in_place(&mut file.name));
+    material
+        .passing
+        .iter_mut()
+        .chain([&mut material.text])
+        .for_each(secrets::redact_in_place);
     material.length = material.text.len();
 }

@@ -10,8 +10,16 @@ const LONGEST_PREFIX: usize = 24;
 /// For each server. A prefix holds no `__` and does not end in `_`, so the first `__` in a name always ends it.
 pub fn prefixes<'a>(servers: impl Iterator<Item = &'a str>) -> Vec<String> {
     let tidy = |name: &str| {
-        let words = safe(name).split('_').filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
-        if words.starts_with(|c: char| c.is_ascii_alphabetic()) { words } else { format!("mcp{words}") }
+        let words = safe(name)
+            .split('_')
+            .filter(|word| !word.is_empty())
+            .collect::<Vec<_>>()
+            .join("_");
+        if words.starts_with(|c: char| c.is_ascii_alphabetic()) {
+            words
+        } else {
+            format!("mcp{words}")
+        }
     };
     unique(servers, tidy, LONGEST_PREFIX)
 }
@@ -19,23 +27,43 @@ pub fn prefixes<'a>(servers: impl Iterator<Item = &'a str>) -> Vec<String> {
 /// For each of one server's tools.
 pub fn offered<'a>(prefix: &str, titles: impl Iterator<Item = &'a str>) -> Vec<String> {
     let names = unique(titles, safe, LONGEST - prefix.len() - 2);
-    names.iter().map(|name| format!("{prefix}__{name}")).collect()
+    names
+        .iter()
+        .map(|name| format!("{prefix}__{name}"))
+        .collect()
 }
 
 /// What is left of a name without its case and separators.
 pub fn essence(name: &str) -> String {
-    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    name.chars()
+        .filter(|c| c.is_alphanumeric())
+        .flat_map(char::to_lowercase)
+        .collect()
 }
 
 fn safe(name: &str) -> String {
-    name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
+    name.chars()
+        .map(|c| {
+            if c.is_ascii_alphanumeric() || c == '-' {
+                c
+            } else {
+                '_'
+            }
+        })
+        .collect()
 }
 
 /// A name that needs no change keeps it. One that is too long, or that would clash, ends in its own digest.
-fn unique<'a>(names: impl Iterator<Item = &'a str>, tidy: impl Fn(&str) -> String, longest: usize) -> Vec<String> {
+fn unique<'a>(
+    names: impl Iterator<Item = &'a str>,
+    tidy: impl Fn(&str) -> String,
+    longest: usize,
+) -> Vec<String> {
     let names: Vec<_> = names.map(|name| (name, tidy(name))).collect();
     let mut uses = HashMap::<&str, usize>::new();
-    names.iter().for_each(|(_, tidied)| *uses.entry(tidied).or_default() += 1);
+    names
+        .iter()
+        .for_each(|(_, tidied)| *uses.entry(tidied).or_default() += 1);
     let settle = |(name, tidied): &(&str, String)| {
         if (1..=longest).contains(&tidied.len()) && (name == tidied || uses[tidied.as_str()] == 1) {
             return tidied.clone();

@@ -53,7 +53,9 @@ impl fmt::Display for Verdict {
 }
 
 fn names(patterns: &[String], title: &str) -> bool {
-    patterns.iter().any(|pattern| WildMatch::new(pattern).matches(title))
+    patterns
+        .iter()
+        .any(|pattern| WildMatch::new(pattern).matches(title))
 }
 
 pub(super) fn is_offered(rules: &Server, title: &str) -> bool {
@@ -61,15 +63,28 @@ pub(super) fn is_offered(rules: &Server, title: &str) -> bool {
 }
 
 pub(super) fn audience(rules: &Server) -> Audience<'_> {
-    Audience { channels: &rules.channels, roles: &rules.roles, users: &rules.users }
+    Audience {
+        channels: &rules.channels,
+        roles: &rules.roles,
+        users: &rules.users,
+    }
 }
 
 pub(super) fn judge_built_in(tool: &Tool) -> Verdict {
-    if tool.read_only { Verdict::Runs(Reason::BuiltIn) } else { Verdict::Asks(Approver::Asker, Reason::BuiltIn) }
+    if tool.read_only {
+        Verdict::Runs(Reason::BuiltIn)
+    } else {
+        Verdict::Asks(Approver::Asker, Reason::BuiltIn)
+    }
 }
 
 /// The first rule that applies decides.
-pub(super) fn judge(tool: &Tool, rules: &Server, reaches_own_files: bool, grants: &[Grant]) -> Verdict {
+pub(super) fn judge(
+    tool: &Tool,
+    rules: &Server,
+    reaches_own_files: bool,
+    grants: &[Grant],
+) -> Verdict {
     let asks = |grantable, reason| Verdict::Asks(Approver::Admin { grantable }, reason);
     if !is_offered(rules, &tool.title) {
         Verdict::Closed
@@ -81,16 +96,35 @@ pub(super) fn judge(tool: &Tool, rules: &Server, reaches_own_files: bool, grants
         asks(None, Reason::OwnFiles)
     } else if tool.read_only && tool.closed_world {
         Verdict::Runs(Reason::ReadOnly)
-    } else if grants.iter().any(|grant| grant.tool == tool.name && grant.definition == tool.definition()) {
+    } else if grants
+        .iter()
+        .any(|grant| grant.tool == tool.name && grant.definition == tool.definition())
+    {
         Verdict::Runs(Reason::Granted)
     } else {
-        asks(Some(tool.definition()), if tool.read_only { Reason::OpenWorld } else { Reason::MayChange })
+        asks(
+            Some(tool.definition()),
+            if tool.read_only {
+                Reason::OpenWorld
+            } else {
+                Reason::MayChange
+            },
+        )
     }
 }
 
 /// Patterns that match none of a server's tools. In `deny` or `ask`, a slip like that leaves a tool open.
 pub(super) fn idle_patterns<'a>(rules: &'a Server, titles: &[&str]) -> Vec<&'a str> {
-    let all = rules.allow.iter().chain(&rules.ask).chain(&rules.deny).chain(rules.only.iter().flatten());
-    let is_idle = |pattern: &&String| !titles.iter().any(|title| WildMatch::new(pattern).matches(title));
+    let all = rules
+        .allow
+        .iter()
+        .chain(&rules.ask)
+        .chain(&rules.deny)
+        .chain(rules.only.iter().flatten());
+    let is_idle = |pattern: &&String| {
+        !titles
+            .iter()
+            .any(|title| WildMatch::new(pattern).matches(title))
+    };
     all.filter(is_idle).map(String::as_str).collect()
 }

@@ -42,40 +42,77 @@ const EVERYDAY_WORDS: [&str; 27] = [
 
 /// In a request: a time of day, or a file's name.
 static TELLING_SHAPES: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new("(?<time>[0-9](:[0-9]{2}| ?[ap]m))|[A-Za-z0-9][.][a-z]{2,4}([^a-z]|$)").expect("the pattern is valid")
+    Regex::new("(?<time>[0-9](:[0-9]{2}| ?[ap]m))|[A-Za-z0-9][.][a-z]{2,4}([^a-z]|$)")
+        .expect("the pattern is valid")
 });
 
 pub(super) struct Index(SearchEngine<usize>);
 
 impl Index {
     pub fn new(tools: &[Arc<Tool>]) -> Self {
-        let documents = tools.iter().enumerate().filter(|(_, tool)| tool.server.is_some());
+        let documents = tools
+            .iter()
+            .enumerate()
+            .filter(|(_, tool)| tool.server.is_some());
         let documents = documents.map(|(at, tool)| Document::new(at, words_for(tool)));
         // A long description is a thorough one, and should count against its tool only a little.
-        Self(SearchEngineBuilder::with_documents(Language::English, documents).b(0.4).build())
+        Self(
+            SearchEngineBuilder::with_documents(Language::English, documents)
+                .b(0.4)
+                .build(),
+        )
     }
 
     pub fn search(&self, query: &str) -> Vec<(usize, f32)> {
         let query = text::start(query, 2000);
-        let implied = TELLING_SHAPES
-            .captures_iter(query)
-            .map(|shape| if shape.name("time").is_some() { " time" } else { " file" });
-        let mut found = self.0.search(&(spaced(query) + &implied.take(2).collect::<String>()), None);
+        let implied = TELLING_SHAPES.captures_iter(query).map(|shape| {
+            if shape.name("time").is_some() {
+                " time"
+            } else {
+                " file"
+            }
+        });
+        let mut found = self.0.search(
+            &(spaced(query) + &implied.take(2).collect::<String>()),
+            None,
+        );
         // The library leaves ties in any order.
-        found.sort_by(|a, b| b.score.total_cmp(&a.score).then(a.document.id.cmp(&b.document.id)));
-        found.into_iter().map(|result| (result.document.id, result.score)).collect()
+        found.sort_by(|a, b| {
+            b.score
+                .total_cmp(&a.score)
+                .then(a.document.id.cmp(&b.document.id))
+        });
+        found
+            .into_iter()
+            .map(|result| (result.document.id, result.score))
+            .collect()
     }
 }
 
 fn words_for(tool: &Tool) -> String {
-    let (name, server) = (spaced(&tool.title).to_lowercase(), tool.server.as_deref().unwrap_or_default());
-    let is_named = |word| name.split([' ', '-']).chain([server]).any(|part| part == word);
+    let (name, server) = (
+        spaced(&tool.title).to_lowercase(),
+        tool.server.as_deref().unwrap_or_default(),
+    );
+    let is_named = |word| {
+        name.split([' ', '-'])
+            .chain([server])
+            .any(|part| part == word)
+    };
     let rows = EVERYDAY_WORDS.iter().filter_map(|row| row.split_once(':'));
-    let everyday: String =
-        rows.filter(|(formal, _)| formal.split(' ').any(is_named)).map(|(_, everyday)| everyday).collect();
-    let parameters = properties(&tool.schema).map(|(key, _)| key.as_str()).collect::<Vec<_>>().join(" ");
+    let everyday: String = rows
+        .filter(|(formal, _)| formal.split(' ').any(is_named))
+        .map(|(_, everyday)| everyday)
+        .collect();
+    let parameters = properties(&tool.schema)
+        .map(|(key, _)| key.as_str())
+        .collect::<Vec<_>>()
+        .join(" ");
     // The name says most, so it counts twice.
-    spaced(&format!("{name} {name} {server} {everyday} {} {parameters}", tool.description))
+    spaced(&format!(
+        "{name} {name} {server} {everyday} {} {parameters}",
+        tool.description
+    ))
 }
 
 /// Takes `snake_case`, `camelCase` and `file.names` apart.
@@ -91,7 +128,11 @@ fn spaced(text: &str) -> String {
 }
 
 fn properties(schema: &serde_json::Map<String, Value>) -> impl Iterator<Item = (&String, &Value)> {
-    schema.get("properties").and_then(Value::as_object).into_iter().flatten()
+    schema
+        .get("properties")
+        .and_then(Value::as_object)
+        .into_iter()
+        .flatten()
 }
 
 /// Such as `files__read(path: string, head?: number)`.
@@ -101,17 +142,32 @@ pub fn signature(tool: &Tool) -> String {
 
 fn fields(schema: &serde_json::Map<String, Value>, depth: usize) -> String {
     let required = |key: &str| {
-        schema.get("required").and_then(Value::as_array).is_some_and(|all| all.iter().any(|one| one == key))
+        schema
+            .get("required")
+            .and_then(Value::as_array)
+            .is_some_and(|all| all.iter().any(|one| one == key))
     };
     let field = |(key, value): (&String, &Value)| {
-        format!("{key}{}: {}", if required(key) { "" } else { "?" }, shape(value, depth))
+        format!(
+            "{key}{}: {}",
+            if required(key) { "" } else { "?" },
+            shape(value, depth)
+        )
     };
-    properties(schema).take(24).map(field).collect::<Vec<_>>().join(", ")
+    properties(schema)
+        .take(24)
+        .map(field)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 fn shape(schema: &Value, depth: usize) -> String {
-    let either =
-        |all: &mut dyn Iterator<Item = String>| all.filter(|one| one != "null").take(12).collect::<Vec<_>>().join("|");
+    let either = |all: &mut dyn Iterator<Item = String>| {
+        all.filter(|one| one != "null")
+            .take(12)
+            .collect::<Vec<_>>()
+            .join("|")
+    };
     let list = |key: &str| schema[key].as_array().filter(|_| depth < 4);
     if let Some(values) = list("enum") {
         either(&mut values.iter().map(Value::to_string))
@@ -119,9 +175,16 @@ fn shape(schema: &Value, depth: usize) -> String {
         either(&mut branches.iter().map(|branch| shape(branch, depth + 1)))
     } else if schema["items"].is_object() && depth < 4 {
         format!("[{}]", shape(&schema["items"], depth + 1))
-    } else if let Some(object) = schema.as_object().filter(|object| object.contains_key("properties") && depth < 3) {
+    } else if let Some(object) = schema
+        .as_object()
+        .filter(|object| object.contains_key("properties") && depth < 3)
+    {
         format!("{{{}}}", fields(object, depth + 1))
     } else {
-        schema["type"].as_str().or(schema["type"][0].as_str()).unwrap_or("any").into()
+        schema["type"]
+            .as_str()
+            .or(schema["type"][0].as_str())
+            .unwrap_or("any")
+            .into()
     }
 }

@@ -38,12 +38,18 @@ impl Metrics {
         let ending = turn.ending.as_ref().map_or("open", Ending::name);
         self.turns.get_or_create(&[("ending", ending)]).inc();
         for call in turn.calls() {
-            self.calls.get_or_create(&[("outcome", call.state.name())]).inc();
+            self.calls
+                .get_or_create(&[("outcome", call.state.name())])
+                .inc();
         }
-        for (kind, tokens) in
-            [("cached", timing.cached_tokens), ("read", timing.read_tokens), ("written", timing.written_tokens)]
-        {
-            self.tokens.get_or_create(&[("kind", kind)]).inc_by(tokens as u64);
+        for (kind, tokens) in [
+            ("cached", timing.cached_tokens),
+            ("read", timing.read_tokens),
+            ("written", timing.written_tokens),
+        ] {
+            self.tokens
+                .get_or_create(&[("kind", kind)])
+                .inc_by(tokens as u64);
         }
         if let Some(wait) = timing.first_word {
             self.first_word.observe(wait.as_secs_f64());
@@ -69,31 +75,68 @@ impl Metrics {
 impl Turns {
     /// In the OpenMetrics text format.
     pub fn metrics(&self) -> String {
-        let Metrics { turns, calls, tokens, first_word, queue } = &self.metrics;
+        let Metrics {
+            turns,
+            calls,
+            tokens,
+            first_word,
+            queue,
+        } = &self.metrics;
         let mut registry = Registry::with_prefix("packllama");
         registry.register("turns", "Turns, by how they ended", turns.clone());
         registry.register("calls", "Tool calls, by outcome", calls.clone());
-        registry.register("tokens", "Prompt tokens that were cached or read, and tokens written", tokens.clone());
-        registry.register("first_word_seconds", "From a question to the first word of its answer", first_word.clone());
-        registry.register("queue_seconds", "What a turn waited for the model and for earlier turns", queue.clone());
+        registry.register(
+            "tokens",
+            "Prompt tokens that were cached or read, and tokens written",
+            tokens.clone(),
+        );
+        registry.register(
+            "first_word_seconds",
+            "From a question to the first word of its answer",
+            first_word.clone(),
+        );
+        registry.register(
+            "queue_seconds",
+            "What a turn waited for the model and for earlier turns",
+            queue.clone(),
+        );
 
         let pool = self.agent.models.pool();
         let failed = self.agent.toolbox.failed_servers();
         let gauges = [
-            ("open_turns", "Questions not yet answered", self.running.lock().len()),
-            ("queue_length", "Steps that wait for the model", pool.people_waiting()),
+            (
+                "open_turns",
+                "Questions not yet answered",
+                self.running.lock().len(),
+            ),
+            (
+                "queue_length",
+                "Steps that wait for the model",
+                pool.people_waiting(),
+            ),
             (
                 "hosts_down",
                 "Model hosts that cannot serve",
-                pool.status().iter().filter(|host| host.outage.is_some()).count(),
+                pool.status()
+                    .iter()
+                    .filter(|host| host.outage.is_some())
+                    .count(),
             ),
             ("servers_failed", "MCP servers that are down", failed),
-            ("tasks", "Tasks alive in the process", tokio::runtime::Handle::current().metrics().num_alive_tasks()),
+            (
+                "tasks",
+                "Tasks alive in the process",
+                tokio::runtime::Handle::current()
+                    .metrics()
+                    .num_alive_tasks(),
+            ),
         ];
         for (name, help, value) in gauges {
             registry.register(name, help, ConstGauge::new(value as i64));
         }
         let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &registry).map(|()| text).unwrap_or_default()
+        prometheus_client::encoding::text::encode(&mut text, &registry)
+            .map(|()| text)
+            .unwrap_or_default()
     }
 }

@@ -64,14 +64,17 @@ impl Turns {
     pub fn start_upkeep(self: &Arc<Self>) {
         let turns = self.clone();
         let upkeep = async move { tokio::join!(turns.agent.tend(), turns.clear_out()) };
-        self.tasks.spawn(self.closed.clone().run_until_cancelled_owned(upkeep));
+        self.tasks
+            .spawn(self.closed.clone().run_until_cancelled_owned(upkeep));
     }
 
     pub fn has_room_for(&self, asker: Id) -> Result<(), NotAsked> {
         let (limits, running) = (&self.agent.settings.get().limits, self.running.lock());
         if running.len() >= limits.waiting {
             Err(NotAsked::TooMany(limits.waiting))
-        } else if running.values().filter(|one| one.asker == asker).count() >= limits.waiting_per_person {
+        } else if running.values().filter(|one| one.asker == asker).count()
+            >= limits.waiting_per_person
+        {
             Err(NotAsked::TooManyOfOne(limits.waiting_per_person))
         } else {
             Ok(())
@@ -84,7 +87,12 @@ impl Turns {
         self.has_room_for(turn.asker.id)?;
         let question = std::mem::take(&mut turn.question);
         let blobs = self.put_question(&mut turn, question);
-        turn.id = self.agent.store.claim(&turn, &blobs).await?.ok_or(NotAsked::Seen)?;
+        turn.id = self
+            .agent
+            .store
+            .claim(&turn, &blobs)
+            .await?
+            .ok_or(NotAsked::Seen)?;
         Ok(self.launch(turn, None))
     }
 
@@ -92,7 +100,11 @@ impl Turns {
     fn put_question(&self, turn: &mut Turn, mut question: Question) -> Vec<Blob> {
         crate::config::secrets::redact_in_place(&mut question.text);
         let mut blobs = Vec::new();
-        for material in question.enclosures.iter_mut().filter_map(|enclosure| enclosure.content.as_mut().ok()) {
+        for material in question
+            .enclosures
+            .iter_mut()
+            .filter_map(|enclosure| enclosure.content.as_mut().ok())
+        {
             crate::tools::redact(material);
             blobs.extend(turn.take_in(material, self.agent.longest_material()));
         }
@@ -103,7 +115,10 @@ impl Turns {
     /// Takes up the turns whose ending was not shown before the last stop.
     pub async fn recover(self: &Arc<Self>) -> store::Result<Vec<Arc<Running>>> {
         let pending = self.agent.store.pending().await?;
-        Ok(pending.into_iter().map(|pending| self.launch(pending.turn, Some(pending.crashes))).collect())
+        Ok(pending
+            .into_iter()
+            .map(|pending| self.launch(pending.turn, Some(pending.crashes)))
+            .collect())
     }
 
     pub fn running(&self, id: Id) -> Option<Arc<Running>> {
@@ -128,11 +143,18 @@ impl Turns {
             let ago = |time: SignedDuration| now.saturating_sub(time).unwrap_or(Timestamp::MIN);
             let cleared = async {
                 if let Some(days) = config.history.keep_days {
-                    self.erase(Erase::Before(ago(SignedDuration::from_hours(24 * i64::from(days.get()))))).await?;
+                    self.erase(Erase::Before(ago(SignedDuration::from_hours(
+                        24 * i64::from(days.get()),
+                    ))))
+                    .await?;
                 }
                 // A margin, in case `catch_up` is raised.
-                let reach = SignedDuration::from_secs(config.limits.catch_up.0.as_secs().cast_signed());
-                self.agent.store.prune_dismissed(ago(reach + SignedDuration::from_hours(30 * 24))).await
+                let reach =
+                    SignedDuration::from_secs(config.limits.catch_up.0.as_secs().cast_signed());
+                self.agent
+                    .store
+                    .prune_dismissed(ago(reach + SignedDuration::from_hours(30 * 24)))
+                    .await
             };
             if let Err(error) = cleared.await {
                 tracing::warn!("old turns were not cleared out: {error}");
@@ -147,9 +169,16 @@ impl Turns {
     /// Gives turns up to `grace` to end, and leaves the rest to recovery.
     pub async fn drain(&self, grace: Duration) {
         let endings = self.all_running().into_iter().map(async |running| {
-            running.live.watch().wait_for(|turn| turn.ending.is_some() || turn.waits_for_person()).await.map(drop)
+            running
+                .live
+                .watch()
+                .wait_for(|turn| turn.ending.is_some() || turn.waits_for_person())
+                .await
+                .map(drop)
         });
-        timeout(grace, futures::future::join_all(endings)).await.ok();
+        timeout(grace, futures::future::join_all(endings))
+            .await
+            .ok();
         self.closed.cancel();
         self.tasks.close();
         self.tasks.wait().await;

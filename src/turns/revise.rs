@@ -17,15 +17,28 @@ impl Turns {
     ) -> Result<Option<Arc<Running>>, NotAsked> {
         self.let_ending_land(id).await;
         let _intake = self.intake.lock().await;
-        let stored = if self.running(id).is_none() { self.agent.store.turn(id).await? } else { None };
+        let stored = if self.running(id).is_none() {
+            self.agent.store.turn(id).await?
+        } else {
+            None
+        };
         let Some(turn) = stored else { return Ok(None) };
         self.has_room_for(turn.asker.id)?;
-        self.answer_again(Turn { asker, origin, ..turn }).await.map(Some)
+        self.answer_again(Turn {
+            asker,
+            origin,
+            ..turn
+        })
+        .await
+        .map(Some)
     }
 
     /// An ending is shown a moment before it is stored.
     async fn let_ending_land(&self, id: Id) {
-        if let Some(running) = self.running(id).filter(|running| running.live.turn().ending.is_some()) {
+        if let Some(running) = self
+            .running(id)
+            .filter(|running| running.live.turn().ending.is_some())
+        {
             running.finished().await;
         }
     }
@@ -47,18 +60,30 @@ impl Turns {
         self.let_ending_land(id).await;
         let _intake = self.intake.lock().await;
         let store = &self.agent.store;
-        if let Some(running) = self.running(id).filter(|running| running.live.turn().ending.is_none()) {
-            let blobs = running.live.update(|turn| self.put_question(turn, question));
+        if let Some(running) = self
+            .running(id)
+            .filter(|running| running.live.turn().ending.is_none())
+        {
+            let blobs = running
+                .live
+                .update(|turn| self.put_question(turn, question));
             let waiting = running.live.turn().waiting_call().map(|call| call.number);
             if let Some(number) = waiting {
-                running.live.decide(number, CallState::Denied("the question was edited".into()));
+                running
+                    .live
+                    .decide(number, CallState::Denied("the question was edited".into()));
             }
-            running.edited.store(true, std::sync::atomic::Ordering::Relaxed);
+            running
+                .edited
+                .store(true, std::sync::atomic::Ordering::Relaxed);
             // One that has not begun keeps its place in line.
-            let is_stale = |turn: &Turn| !(turn.activity == Activity::Following && turn.steps.is_empty());
+            let is_stale =
+                |turn: &Turn| !(turn.activity == Activity::Following && turn.steps.is_empty());
             if asker.is_none() {
                 running.stop();
-            } else if is_stale(&running.live.turn()) && !running.live.turn().may_have_changed_something() {
+            } else if is_stale(&running.live.turn())
+                && !running.live.turn().may_have_changed_something()
+            {
                 running.restart.notify_one();
             }
             store.keep_blobs(id, &blobs).await?;
@@ -67,7 +92,9 @@ impl Turns {
             return Ok(None);
         }
         self.let_ending_land(id).await;
-        let Some(mut turn) = store.turn(id).await? else { return Ok(None) };
+        let Some(mut turn) = store.turn(id).await? else {
+            return Ok(None);
+        };
         let blobs = self.put_question(&mut turn, question);
         store.amend(&turn, &blobs).await?;
         let afresh = !turn.may_have_changed_something()
@@ -85,7 +112,8 @@ impl Turns {
 
     /// Returns the mark that undoes it, or none if there was nothing to forget.
     pub async fn reset(&self, conversation: Id) -> store::Result<Option<i64>> {
-        let is_waiting = |turn: &Turn| turn.conversation() == conversation && turn.waits_for_person();
+        let is_waiting =
+            |turn: &Turn| turn.conversation() == conversation && turn.waits_for_person();
         for running in self.all_running() {
             if is_waiting(&running.live.turn()) {
                 running.stop();

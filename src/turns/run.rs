@@ -18,8 +18,7 @@ use crate::keyed_lock::Held;
 
 /// A turn that was in hand at this many deaths of the process is taken to be their cause.
 const MOST_CRASHES: u32 = 4;
-const GAVE_UP: &str =
-    "The bot went down several times while answering this, so it has given up. Try asking another way.";
+const GAVE_UP: &str = "The bot went down several times while answering this, so it has given up. Try asking another way.";
 const BUG: &str = "Something broke inside the bot. Retry; the log has the details.";
 
 pub struct Running {
@@ -57,7 +56,10 @@ impl Running {
 impl Turns {
     /// `crashes` is given for a recovered turn.
     pub(super) fn launch(self: &Arc<Self>, mut turn: Turn, crashes: Option<u32>) -> Arc<Running> {
-        for call in turn.calls_mut().filter(|call| matches!(call.state, CallState::Started { .. })) {
+        for call in turn
+            .calls_mut()
+            .filter(|call| matches!(call.state, CallState::Started { .. }))
+        {
             call.state = if call.read_only {
                 CallState::Approved
             } else {
@@ -106,14 +108,24 @@ impl Turns {
         };
         match (ending, crashes) {
             (Some(ending), _) => self.finish(&running, ending).await,
-            (None, Some(crashes)) => self.agent.store.set_crashes(live.id, crashes).await.unwrap_or_default(),
+            (None, Some(crashes)) => self
+                .agent
+                .store
+                .set_crashes(live.id, crashes)
+                .await
+                .unwrap_or_default(),
             (None, None) => {}
         }
         self.running.lock().remove(&live.id);
         running.finished.cancel();
     }
 
-    async fn answer(&self, live: &Live, place: &mut Option<Held>, crashes: Option<u32>) -> Result<Ending, Failure> {
+    async fn answer(
+        &self,
+        live: &Live,
+        place: &mut Option<Held>,
+        crashes: Option<u32>,
+    ) -> Result<Ending, Failure> {
         if crashes >= Some(MOST_CRASHES) {
             return Ok(Ending::Failed(GAVE_UP.into()));
         }
@@ -137,7 +149,10 @@ impl Turns {
                 self.agent.store.set_crashes(live.id, crashes + 1).await?;
             }
             let make_way = async {
-                live.watch().wait_for(|turn| matches!(turn.activity, Activity::Asking(_))).await.ok();
+                live.watch()
+                    .wait_for(|turn| matches!(turn.activity, Activity::Asking(_)))
+                    .await
+                    .ok();
                 *place = None;
                 std::future::pending().await
             };
@@ -155,13 +170,31 @@ impl Turns {
     }
 
     async fn await_decision(&self, live: &Live) {
-        let waiting = live.turn().waiting_call().map(|call| (call.number, call.state.clone()));
-        let Some((number, CallState::Waiting { since, .. })) = waiting else { return };
+        let waiting = live
+            .turn()
+            .waiting_call()
+            .map(|call| (call.number, call.state.clone()));
+        let Some((number, CallState::Waiting { since, .. })) = waiting else {
+            return;
+        };
         let waited = Duration::try_from(Timestamp::now().duration_since(since)).unwrap_or_default();
-        let left = self.agent.settings.get().limits.approval.0.saturating_sub(waited);
+        let left = self
+            .agent
+            .settings
+            .get()
+            .limits
+            .approval
+            .0
+            .saturating_sub(waited);
         let mut changes = live.watch();
-        if tokio::time::timeout(left, changes.wait_for(|turn| turn.waiting_call().is_none())).await.is_err() {
-            live.decide(number, CallState::Denied("nobody approved it in time".into()));
+        if tokio::time::timeout(left, changes.wait_for(|turn| turn.waiting_call().is_none()))
+            .await
+            .is_err()
+        {
+            live.decide(
+                number,
+                CallState::Denied("nobody approved it in time".into()),
+            );
         }
     }
 
@@ -176,7 +209,9 @@ impl Turns {
             true => self.agent.store.amend(&turn, &[]).await,
             false => self.agent.store.finish(&turn).await,
         };
-        let stored = store.retry(ExponentialBuilder::new().with_max_times(4)).when(|_| !self.closed.is_cancelled());
+        let stored = store
+            .retry(ExponentialBuilder::new().with_max_times(4))
+            .when(|_| !self.closed.is_cancelled());
         if let Err(error) = stored.await {
             tracing::error!(turn = turn.id.0, "the answer was not stored: {error}");
         }

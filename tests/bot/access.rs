@@ -6,8 +6,18 @@ use serde_json::json;
 use crate::support::discord::{ELSEWHERE, MODERATORS, user};
 use crate::support::*;
 
-const FOR_ASKERS: [&str; 10] =
-    ["tools", "status", "help", "reset", "export", "schedules", "stop", "ask", "prompt", "resource"];
+const FOR_ASKERS: [&str; 10] = [
+    "tools",
+    "status",
+    "help",
+    "reset",
+    "export",
+    "schedules",
+    "stop",
+    "ask",
+    "prompt",
+    "resource",
+];
 
 #[tokio::test]
 async fn strangers_are_told_why_once_and_reach_nothing_until_an_admin_opens_their_server() {
@@ -18,11 +28,20 @@ async fn strangers_are_told_why_once_and_reach_nothing_until_an_admin_opens_thei
     }
     for command in FOR_ASKERS.into_iter().chain(["access", "model", "persona"]) {
         assert!(
-            world.slash_in(ELSEWHERE, STRANGER, command, json!({})).await.text().starts_with("I am not open"),
+            world
+                .slash_in(ELSEWHERE, STRANGER, command, json!({}))
+                .await
+                .text()
+                .starts_with("I am not open"),
             "{command}"
         );
     }
-    assert!(world.suggestions(STRANGER, "model", json!({"name": ""})).await.is_empty());
+    assert!(
+        world
+            .suggestions(STRANGER, "model", json!({"name": ""}))
+            .await
+            .is_empty()
+    );
     world.sees(direct, "only from my admins").await;
     assert_snapshot!(world.screen(ELSEWHERE), @"I am not open in this server. One of my admins can open it with `/access`.");
     assert!(world.prompts().is_empty());
@@ -31,9 +50,21 @@ async fn strangers_are_told_why_once_and_reach_nothing_until_an_admin_opens_thei
     let open = world.press(OWNER, &closed.message, "Open").await;
     let question = world.mention_in(ELSEWHERE, STRANGER, "now?");
     world.answer(question).await;
-    assert!(world.press(STRANGER, &open.message, "Close").await.text().starts_with("Only an admin"));
+    assert!(
+        world
+            .press(STRANGER, &open.message, "Close")
+            .await
+            .text()
+            .starts_with("Only an admin")
+    );
     world.press(OWNER, &open.message, "Close").await;
-    assert!(world.press_on(question, STRANGER, "Retry").await.text().starts_with("I am not open"));
+    assert!(
+        world
+            .press_on(question, STRANGER, "Retry")
+            .await
+            .text()
+            .starts_with("I am not open")
+    );
 }
 
 #[tokio::test]
@@ -43,25 +74,49 @@ async fn channels_roles_and_users_narrow_a_server_and_threads_follow_their_paren
             .await;
     world.discord().roles.insert(ANN, vec![MODERATORS]);
     world.discord().add_thread(900, GENERAL, ANN);
-    for (channel, person) in [(GENERAL, ANN), (900, ANN), (GENERAL, STRANGER), (OTHER, OWNER)] {
+    for (channel, person) in [
+        (GENERAL, ANN),
+        (900, ANN),
+        (GENERAL, STRANGER),
+        (OTHER, OWNER),
+    ] {
         world.answer(world.mention_in(channel, person, "hi")).await;
     }
-    world.reply_with(world.mention_in(OTHER, ANN, "hi"), "not answer in this channel").await;
-    world.reply_with(world.mention_in(GENERAL, BOB, "hi"), "certain people and roles").await;
+    world
+        .reply_with(
+            world.mention_in(OTHER, ANN, "hi"),
+            "not answer in this channel",
+        )
+        .await;
+    world
+        .reply_with(
+            world.mention_in(GENERAL, BOB, "hi"),
+            "certain people and roles",
+        )
+        .await;
     assert_eq!(world.prompts().len(), 4);
 }
 
 #[tokio::test]
 async fn a_teams_members_are_admins_unless_they_only_read_or_were_only_invited() {
     let mut world = World::new().await;
-    let member = |id, role, state| json!({"user": user(id), "role": role, "membership_state": state});
-    let members = [member(ANN, "developer", 2), member(BOB, "read_only", 2), member(STRANGER, "admin", 1)];
+    let member =
+        |id, role, state| json!({"user": user(id), "role": role, "membership_state": state});
+    let members = [
+        member(ANN, "developer", 2),
+        member(BOB, "read_only", 2),
+        member(STRANGER, "admin", 1),
+    ];
     world.discord().team = json!({"owner_user_id": OWNER.to_string(), "members": members});
     world.start().await;
     for (person, is_admin) in [(OWNER, true), (ANN, true), (BOB, false), (STRANGER, false)] {
         for command in ["access", "model", "persona"] {
             assert_eq!(
-                !world.slash(person, command).await.text().starts_with("Only an admin"),
+                !world
+                    .slash(person, command)
+                    .await
+                    .text()
+                    .starts_with("Only an admin"),
                 is_admin,
                 "{person} {command}"
             );
@@ -74,7 +129,10 @@ async fn members_have_the_askers_commands() {
     let world = World::started().await;
     for command in FOR_ASKERS.into_iter().chain(["forget"]) {
         let said = world.slash(BOB, command).await.text();
-        assert!(!said.starts_with("Only") && !said.starts_with("I am not"), "{command}: {said}");
+        assert!(
+            !said.starts_with("Only") && !said.starts_with("I am not"),
+            "{command}: {said}"
+        );
     }
 }
 
@@ -84,13 +142,40 @@ async fn stop_retry_and_details_are_for_the_asker_and_admins() {
     for manager in [ANN, OWNER] {
         world.script([Step::Hold("Going ", "on."), say("Afresh.")]);
         let question = world.mention("go");
-        assert!(world.press_on(question, BOB, "Stop").await.text().starts_with("Only the person"));
-        assert!(world.slash(BOB, "stop").await.text().starts_with("Nothing of yours"));
-        assert_eq!(world.slash(manager, "stop").await.text(), "Stopped 1 answer.");
+        assert!(
+            world
+                .press_on(question, BOB, "Stop")
+                .await
+                .text()
+                .starts_with("Only the person")
+        );
+        assert!(
+            world
+                .slash(BOB, "stop")
+                .await
+                .text()
+                .starts_with("Nothing of yours")
+        );
+        assert_eq!(
+            world.slash(manager, "stop").await.text(),
+            "Stopped 1 answer."
+        );
         for label in ["Details", "Retry"] {
-            assert!(world.press_on(question, BOB, label).await.text().starts_with("Only the person"));
+            assert!(
+                world
+                    .press_on(question, BOB, label)
+                    .await
+                    .text()
+                    .starts_with("Only the person")
+            );
         }
-        assert!(world.press_on(question, manager, "Details").await.text().contains("Time:"));
+        assert!(
+            world
+                .press_on(question, manager, "Details")
+                .await
+                .text()
+                .contains("Time:")
+        );
         world.press_on(question, manager, "Retry").await;
         world.reply_with(question, "Afresh.\n[Details]").await;
     }
@@ -98,13 +183,37 @@ async fn stop_retry_and_details_are_for_the_asker_and_admins() {
 
 #[tokio::test]
 async fn a_server_can_be_kept_to_some_channels_and_people() {
-    let world = World::with(json!({"mcp": {"servers": {"t": {"channels": [GENERAL], "users": [ANN]}}}})).await;
-    for (channel, person, runs) in [(GENERAL, ANN, true), (GENERAL, BOB, false), (OTHER, ANN, false)] {
+    let world =
+        World::with(json!({"mcp": {"servers": {"t": {"channels": [GENERAL], "users": [ANN]}}}}))
+            .await;
+    for (channel, person, runs) in [
+        (GENERAL, ANN, true),
+        (GENERAL, BOB, false),
+        (OTHER, ANN, false),
+    ] {
         world.script([call("t__echo", json!({"text": "a"})), say("Tried.")]);
-        assert_eq!(world.answer(world.mention_in(channel, person, "go")).await.contains('✓'), runs);
-        assert_eq!(world.slash_in(channel, person, "tools", json!({})).await.text().contains("echo"), runs);
+        assert_eq!(
+            world
+                .answer(world.mention_in(channel, person, "go"))
+                .await
+                .contains('✓'),
+            runs
+        );
+        assert_eq!(
+            world
+                .slash_in(channel, person, "tools", json!({}))
+                .await
+                .text()
+                .contains("echo"),
+            runs
+        );
     }
-    assert!(world.suggestions(BOB, "prompt", json!({"name": ""})).await.is_empty());
+    assert!(
+        world
+            .suggestions(BOB, "prompt", json!({"name": ""}))
+            .await
+            .is_empty()
+    );
     assert!(
         world
             .slash_in(GENERAL, BOB, "resource", json!({"uri": "note://a"}))

@@ -9,8 +9,10 @@ use crate::support::*;
 #[tokio::test]
 async fn a_mention_runs_the_loop_and_is_answered_under_its_trace() {
     let world = World::started().await;
-    let both =
-        Step::Call(vec![("t__echo".into(), json!({"text": "a"})), ("calculate".into(), json!({"expression": "6*7"}))]);
+    let both = Step::Call(vec![
+        ("t__echo".into(), json!({"text": "a"})),
+        ("calculate".into(), json!({"expression": "6*7"})),
+    ]);
     assert_snapshot!(world.exchange("go", [both, call("t__fail", json!({})), call("t__ehco", json!({})), say("Done.")]).await, @r#"
     -# ✓ t · echo `{"text":"a"}` · ~
     -# ✓ calculate `{"expression":"6*7"}` · ~
@@ -20,7 +22,10 @@ async fn a_mention_runs_the_loop_and_is_answered_under_its_trace() {
     [Details] [Retry]
     "#);
     let prompt = world.prompt().text();
-    assert!(prompt.contains("echo: a\n42\n\nError: disk") && prompt.contains("nearest are: t__echo"), "{prompt}");
+    assert!(
+        prompt.contains("echo: a\n42\n\nError: disk") && prompt.contains("nearest are: t__echo"),
+        "{prompt}"
+    );
 }
 
 #[tokio::test]
@@ -38,7 +43,12 @@ async fn the_first_words_are_shown_while_the_model_writes_and_stop_keeps_them() 
     -# Stopped.
     [Details] [Retry]
     ");
-    assert!(world.answer(world.mention("more")).await.starts_with("Next."));
+    assert!(
+        world
+            .answer(world.mention("more"))
+            .await
+            .starts_with("Next.")
+    );
 }
 
 #[tokio::test]
@@ -47,7 +57,10 @@ async fn history_is_per_channel_in_order_and_survives_a_restart() {
     world.script([Step::Hold("Teal ", "noted."), say("Fine.")]);
     let first = world.mention("my colour is teal");
     world.reply_with(first, "Teal").await;
-    let (second, elsewhere) = (world.mention_in(GENERAL, BOB, "and mine?"), world.mention_in(OTHER, BOB, "plum"));
+    let (second, elsewhere) = (
+        world.mention_in(GENERAL, BOB, "and mine?"),
+        world.mention_in(OTHER, BOB, "plum"),
+    );
     assert_snapshot!(shown(&world.reply_with(elsewhere, "Waiting").await), @r"
     -# Waiting for the model: you are next.
     [Stop]
@@ -59,7 +72,8 @@ async fn history_is_per_channel_in_order_and_survives_a_restart() {
     world.start().await;
     world.exchange("so?", [say("So.")]).await;
     let prompt = world.prompt().text();
-    let places = ["@ann", "teal", "Teal noted.", "@bob", "and mine?", "so?"].map(|said| prompt.find(said).unwrap());
+    let places = ["@ann", "teal", "Teal noted.", "@bob", "and mine?", "so?"]
+        .map(|said| prompt.find(said).unwrap());
     assert!(places.is_sorted() && !prompt.contains("plum"), "{prompt}");
 }
 
@@ -67,13 +81,19 @@ async fn history_is_per_channel_in_order_and_survives_a_restart() {
 async fn a_role_mention_a_reply_a_dm_and_a_listened_channel_are_answered_and_chatter_is_not() {
     let world = World::with(json!({"discord": {"listen": [OTHER]}})).await;
     world.post(GENERAL, ANN, "just chatting", json!({}));
-    let by_role =
-        world.post(GENERAL, ANN, &format!("<@&{BOT_ROLE}> one"), json!({"mention_roles": [BOT_ROLE.to_string()]}));
+    let by_role = world.post(
+        GENERAL,
+        ANN,
+        &format!("<@&{BOT_ROLE}> one"),
+        json!({"mention_roles": [BOT_ROLE.to_string()]}),
+    );
     let answer = number(&world.reply_with(by_role, "[Retry]").await["id"]);
     let direct = world.discord().add_dm(OWNER);
-    for (channel, person, more) in
-        [(GENERAL, ANN, world.replying_to(answer)), (direct, OWNER, json!({})), (OTHER, BOB, json!({}))]
-    {
+    for (channel, person, more) in [
+        (GENERAL, ANN, world.replying_to(answer)),
+        (direct, OWNER, json!({})),
+        (OTHER, BOB, json!({})),
+    ] {
         world.answer(world.post(channel, person, "two", more)).await;
     }
     assert_eq!(world.prompts().len(), 4);
@@ -96,19 +116,32 @@ async fn a_bare_mention_gets_a_hello() {
 async fn a_long_answer_goes_on_in_more_messages_and_a_longer_one_in_a_file() {
     let world = World::started().await;
     let code = |lines: usize| {
-        format!("```py\n{}```", (0..lines).map(|line| format!("print('línea {line} 🦙')\n")).collect::<String>())
+        format!(
+            "```py\n{}```",
+            (0..lines)
+                .map(|line| format!("print('línea {line} 🦙')\n"))
+                .collect::<String>()
+        )
     };
     world.script([say(code(200)), say(code(900))]);
     world.mention("long");
     world.sees(GENERAL, "[Retry]").await;
     assert!((0..200).all(|line| world.screen(GENERAL).contains(&format!("línea {line} 🦙"))));
-    assert!(world.discord().posts(GENERAL).all(|post| shown(post).matches("```").count() == 2));
+    assert!(
+        world
+            .discord()
+            .posts(GENERAL)
+            .all(|post| shown(post).matches("```").count() == 2)
+    );
 
     world.mention_in(OTHER, ANN, "longer");
     world.sees(OTHER, "answer.md").await;
     let discord = world.discord();
     assert_eq!(discord.posts(OTHER).count(), 5);
-    assert_eq!(discord.file_text(&discord.posts(OTHER).next_back().unwrap()["attachments"][0]), code(900));
+    assert_eq!(
+        discord.file_text(&discord.posts(OTHER).next_back().unwrap()["attachments"][0]),
+        code(900)
+    );
 }
 
 #[tokio::test]
@@ -146,7 +179,9 @@ async fn an_edit_of_the_latest_question_replaces_its_answer_and_an_older_one_onl
     world.edit(question, "@bot capital of Austria?");
     world.edit(question, "@bot capital of Australia?");
     world.reply_with(question, "Canberra.\n[Details]").await;
-    assert!(!world.prompt().text().contains("Vienna") && world.discord().posts(GENERAL).count() == 1);
+    assert!(
+        !world.prompt().text().contains("Vienna") && world.discord().posts(GENERAL).count() == 1
+    );
 
     world.answer(world.mention("thanks")).await;
     world.edit(question, "@bot capital of Oz?");
@@ -193,14 +228,27 @@ async fn what_people_point_at_reaches_the_model_by_name() {
     """
     "#);
 
-    world.exchange("what did I miss?", [call("read_channel", json!({})), say("A deploy.")]).await;
-    assert!(world.prompt().last().contains("@bob: the deploy is on Thursday"));
+    world
+        .exchange(
+            "what did I miss?",
+            [call("read_channel", json!({})), say("A deploy.")],
+        )
+        .await;
+    assert!(
+        world
+            .prompt()
+            .last()
+            .contains("@bob: the deploy is on Thursday")
+    );
 }
 
 #[tokio::test]
 async fn attachments_arrive_intact_or_are_refused_by_name() {
     let world = World::with(json!({"limits": {"attachment_mib": 1}})).await;
-    let utf16: Vec<u8> = "\u{feff}Zürich;1\r\nOslo;2".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> = "\u{feff}Zürich;1\r\nOslo;2"
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     let files = [
         ("cities.csv", utf16),
         ("marked.json", "\u{feff}{\"é\": 1}".into()),
@@ -210,7 +258,10 @@ async fn attachments_arrive_intact_or_are_refused_by_name() {
         ("big.log", vec![b'a'; 2 << 20]),
         ("cat.png", b"\x89PNG\r\n\x1a\n".to_vec()),
     ];
-    let files: Vec<_> = files.into_iter().map(|(name, data)| world.discord().add_file(name, data)).collect();
+    let files: Vec<_> = files
+        .into_iter()
+        .map(|(name, data)| world.discord().add_file(name, data))
+        .collect();
     assert_snapshot!(world.answer(world.post(GENERAL, ANN, "@bot read", json!({"attachments": files}))).await, @r"
     -# ⚠ `The file latin.txt` was not read: it is not text (UTF-8 or UTF-16), a PDF, or a PNG, JPEG or WebP image
     -# ⚠ `The file broken.pdf` was not read: the PDF is damaged, locked or too complex
@@ -221,9 +272,14 @@ async fn attachments_arrive_intact_or_are_refused_by_name() {
     ");
     let prompt = world.prompt().text();
     assert!(
-        ["\"\nZürich;1\nOslo;2", "\"\n{\"é\": 1}", "Quince harvest", "latin.txt could not"]
-            .iter()
-            .all(|part| prompt.contains(part)),
+        [
+            "\"\nZürich;1\nOslo;2",
+            "\"\n{\"é\": 1}",
+            "Quince harvest",
+            "latin.txt could not"
+        ]
+        .iter()
+        .all(|part| prompt.contains(part)),
         "{prompt}"
     );
 }
@@ -238,12 +294,19 @@ fn pdf(words: &str) -> Vec<u8> {
         format!("<< /Length {} >>\nstream\n{drawing}\nendstream", drawing.len()),
         "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica >>".into(),
     ];
-    let (mut file, mut table) = ("%PDF-1.4\n".to_owned(), "xref\n0 6\n0000000000 65535 f \n".to_owned());
+    let (mut file, mut table) = (
+        "%PDF-1.4\n".to_owned(),
+        "xref\n0 6\n0000000000 65535 f \n".to_owned(),
+    );
     for (number, object) in (1..).zip(objects) {
         table += &format!("{:010} 00000 n \n", file.len());
         file += &format!("{number} 0 obj\n{object}\nendobj\n");
     }
-    format!("{file}{table}trailer\n<< /Size 6 /Root 1 0 R >>\nstartxref\n{}\n%%EOF", file.len()).into()
+    format!(
+        "{file}{table}trailer\n<< /Size 6 /Root 1 0 R >>\nstartxref\n{}\n%%EOF",
+        file.len()
+    )
+    .into()
 }
 
 #[tokio::test]
@@ -251,7 +314,9 @@ async fn an_answer_in_a_new_thread_is_followed_up_without_a_mention() {
     let world = World::with(json!({"discord": {"threads": true}})).await;
     let thread = world.mention("plan the picnic");
     world.sees(thread, "[Retry]").await;
-    world.answer(world.post(thread, BOB, "and drinks?", json!({}))).await;
+    world
+        .answer(world.post(thread, BOB, "and drinks?", json!({})))
+        .await;
     assert!(world.prompt().text().contains("picnic"));
     assert_eq!(world.screen(GENERAL), "");
 }
@@ -266,7 +331,13 @@ async fn calls_written_as_text_run_and_neither_they_nor_reasoning_are_shown() {
     Public.
     [Details] [Retry]
     "#);
-    assert!(!world.discord().shown.iter().any(|(_, text)| text.contains("musing") || text.contains("tool_call")));
+    assert!(
+        !world
+            .discord()
+            .shown
+            .iter()
+            .any(|(_, text)| text.contains("musing") || text.contains("tool_call"))
+    );
 }
 
 #[tokio::test]
@@ -274,7 +345,12 @@ async fn a_missing_model_is_pulled_and_one_without_tools_chats() {
     let mut world = World::new().await;
     world.model().capabilities = vec!["completion"];
     world.start().await;
-    assert!(world.exchange("hi", [say("Chatting.")]).await.starts_with("Chatting."));
+    assert!(
+        world
+            .exchange("hi", [say("Chatting.")])
+            .await
+            .starts_with("Chatting.")
+    );
     assert_eq!(world.prompt().0["model"], "qwen3:4b-instruct");
     world.logs("cannot call tools").await;
 }
@@ -282,11 +358,22 @@ async fn a_missing_model_is_pulled_and_one_without_tools_chats() {
 #[tokio::test]
 async fn a_calculation_that_never_ends_or_is_ambiguous_is_refused() {
     let world = World::started().await;
-    let sums = ["@2000-01-01 + 99999999999 days", "(x: x x) (x: x x)", "1,5 + 1", "1,500 + 1"];
+    let sums = [
+        "@2000-01-01 + 99999999999 days",
+        "(x: x x) (x: x x)",
+        "1,5 + 1",
+        "1,500 + 1",
+    ];
     world
         .exchange(
             "sums",
-            [Step::Call(sums.map(|sum| ("calculate".into(), json!({"expression": sum}))).into()), say("Done.")],
+            [
+                Step::Call(
+                    sums.map(|sum| ("calculate".into(), json!({"expression": sum})))
+                        .into(),
+                ),
+                say("Done."),
+            ],
         )
         .await;
     assert_snapshot!(world.prompt().text().rsplit("sums\n").next().unwrap().trim(), @r"

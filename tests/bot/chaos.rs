@@ -16,18 +16,31 @@ fn setting(name: &str, usual: u64) -> u64 {
 /// Every other question takes a payment, which the model asks for again whenever it has not seen one succeed.
 fn unreliable_model(mut dice: fastrand::Rng) -> impl FnMut(&Request) -> Step {
     move |request| {
-        let asked =
-            request.messages().iter().rposition(|message| message["content"].as_str().unwrap().contains("\n(q"));
-        let text = asked.map_or("(q1)", |at| request.messages()[at]["content"].as_str().unwrap());
-        let question: u64 = text.rsplit_once("(q").unwrap().1.trim_end_matches(')').parse().unwrap();
-        let must_pay =
-            question.is_multiple_of(2) && (request.last().contains("\n(q") || request.last().contains("unknown"));
+        let asked = request
+            .messages()
+            .iter()
+            .rposition(|message| message["content"].as_str().unwrap().contains("\n(q"));
+        let text = asked.map_or("(q1)", |at| {
+            request.messages()[at]["content"].as_str().unwrap()
+        });
+        let question: u64 = text
+            .rsplit_once("(q")
+            .unwrap()
+            .1
+            .trim_end_matches(')')
+            .parse()
+            .unwrap();
+        let must_pay = question.is_multiple_of(2)
+            && (request.last().contains("\n(q") || request.last().contains("unknown"));
         match dice.u8(..25) {
             _ if request.wants_summary() => say("They chatted."),
             0 => Step::Fail(500, "runner crashed"),
             1 => Step::Cut("Half an "),
             _ if must_pay => call("t__pay", json!({"to": question.to_string()})),
-            _ => say(format!("{}Answer {question}.", "word ".repeat(dice.usize(..12)))),
+            _ => say(format!(
+                "{}Answer {question}.",
+                "word ".repeat(dice.usize(..12))
+            )),
         }
     }
 }
@@ -45,11 +58,19 @@ async fn every_question_gets_exactly_one_answer_and_nothing_is_paid_twice() {
 
     let mut asked = Vec::new();
     for question in 0..questions {
-        asked.push(world.mention_in(dice.u64(1000..1020), dice.u64(110..120), &format!("(q{question})")));
+        asked.push(world.mention_in(
+            dice.u64(1000..1020),
+            dice.u64(110..120),
+            &format!("(q{question})"),
+        ));
         tokio::time::sleep(Duration::from_millis(dice.u64(..150))).await;
         match dice.u8(..20) {
             _ if (question + 1) * kills / questions > question * kills / questions => {
-                asked.push(world.mention_in(dice.u64(1000..1020), ANN, &format!("(q{})", questions + question)));
+                asked.push(world.mention_in(
+                    dice.u64(1000..1020),
+                    ANN,
+                    &format!("(q{})", questions + question),
+                ));
                 tokio::time::sleep(Duration::from_millis(dice.u64(..40))).await;
                 world.kill();
                 world.spawn();
@@ -71,10 +92,22 @@ async fn every_question_gets_exactly_one_answer_and_nothing_is_paid_twice() {
 
     let mut plain_lines = 0;
     for question in &asked {
-        let (answer, text) = (world.answer(*question).await, world.discord().messages[question]["content"].to_string());
+        let (answer, text) = (
+            world.answer(*question).await,
+            world.discord().messages[question]["content"].to_string(),
+        );
         plain_lines += usize::from(answer.contains('⚠'));
-        let own = format!("Answer {}.", text.split_once("(q").unwrap().1.trim_end_matches([')', '"']));
-        assert!(answer.contains(&own) != answer.contains('⚠') && !answer.contains("Half an"), "{text}: {answer}");
+        let own = format!(
+            "Answer {}.",
+            text.split_once("(q")
+                .unwrap()
+                .1
+                .trim_end_matches([')', '"'])
+        );
+        assert!(
+            answer.contains(&own) != answer.contains('⚠') && !answer.contains("Half an"),
+            "{text}: {answer}"
+        );
     }
     world.stop().await;
     let mut answered: Vec<_> = (1000..1020)
@@ -84,8 +117,10 @@ async fn every_question_gets_exactly_one_answer_and_nothing_is_paid_twice() {
     answered.sort_unstable();
     assert_eq!(answered, asked, "one reply each");
     let payments = world.calls("pay");
-    let payees: std::collections::HashSet<_> =
-        payments.iter().map(|payment| payment["arguments"].to_string()).collect();
+    let payees: std::collections::HashSet<_> = payments
+        .iter()
+        .map(|payment| payment["arguments"].to_string())
+        .collect();
     assert!(payees.len() == payments.len() && payments.len() as u64 > questions / 4);
     assert!(plain_lines * 10 < asked.len());
     println!(

@@ -7,7 +7,10 @@ use crate::support::discord::{ELSEWHERE, number};
 use crate::support::*;
 
 fn without_numbers(text: &str) -> String {
-    regex::Regex::new("[0-9]+").unwrap().replace_all(text, "N").into()
+    regex::Regex::new("[0-9]+")
+        .unwrap()
+        .replace_all(text, "N")
+        .into()
 }
 
 #[tokio::test]
@@ -36,7 +39,13 @@ async fn details_shows_each_call_in_private_for_as_long_as_the_turn_is_stored() 
     ```
     "#);
     let long = world.press_on(big, ANN, "Details").await;
-    assert!(details.is_private() && world.discord().file_text(&long.message["attachments"][0]).contains("line 19999"));
+    assert!(
+        details.is_private()
+            && world
+                .discord()
+                .file_text(&long.message["attachments"][0])
+                .contains("line 19999")
+    );
 }
 
 #[tokio::test]
@@ -59,15 +68,26 @@ async fn status_says_where_the_time_went_and_what_slows_the_model() {
 async fn the_model_and_the_persona_that_an_admin_chose_outlast_a_restart() {
     let mut world = World::started().await;
     world.logs("fake:latest is ready").await;
-    world.model().installed.extend(["other:8b".into(), "far:cloud".into()]);
-    assert_eq!(world.suggestions(OWNER, "model", json!({"name": ""})).await, ["fake:latest", "other:8b"]);
+    world
+        .model()
+        .installed
+        .extend(["other:8b".into(), "far:cloud".into()]);
+    assert_eq!(
+        world.suggestions(OWNER, "model", json!({"name": ""})).await,
+        ["fake:latest", "other:8b"]
+    );
     let mut said = Vec::new();
     for (command, options) in [
         ("model", json!({"name": "nope"})),
         ("model", json!({"name": "other:8b"})),
         ("persona", json!({"text": "Be a pirate."})),
     ] {
-        said.push(world.slash_in(GENERAL, OWNER, command, options).await.text());
+        said.push(
+            world
+                .slash_in(GENERAL, OWNER, command, options)
+                .await
+                .text(),
+        );
     }
     assert_snapshot!(said.join("\n"), @r"
     `nope` is not installed; `ollama pull` gets it. Installed: `fake:latest, other:8b`
@@ -82,32 +102,64 @@ async fn the_model_and_the_persona_that_an_admin_chose_outlast_a_restart() {
     world.start().await;
     for (channel, is_pirate) in [(GENERAL, true), (OTHER, false)] {
         world.answer(world.mention_in(channel, ANN, "hi")).await;
-        assert!(world.prompt().0["model"] == "other:8b" && world.prompt().text().contains("pirate") == is_pirate);
+        assert!(
+            world.prompt().0["model"] == "other:8b"
+                && world.prompt().text().contains("pirate") == is_pirate
+        );
     }
 }
 
 #[tokio::test]
 async fn ask_about_this_hands_the_message_to_the_model() {
     let world = World::started().await;
-    let target = world.post(GENERAL, BOB, "LGTM modulo nits", json!({})).to_string();
-    let resolved = json!({"messages": {&target: world.discord().messages[&target.parse().unwrap()]}});
+    let target = world
+        .post(GENERAL, BOB, "LGTM modulo nits", json!({}))
+        .to_string();
+    let resolved =
+        json!({"messages": {&target: world.discord().messages[&target.parse().unwrap()]}});
     let data = json!({"id": "1", "name": "Ask about this", "type": 3, "target_id": target, "resolved": resolved});
-    world.answer(number(&world.visit(world.begin(2, GENERAL, ANN, json!({"data": data}))).await.message["id"])).await;
-    assert!(world.prompt().last().contains("from @bob:\n\"\"\"\nLGTM modulo nits"));
+    world
+        .answer(number(
+            &world
+                .visit(world.begin(2, GENERAL, ANN, json!({"data": data})))
+                .await
+                .message["id"],
+        ))
+        .await;
+    assert!(
+        world
+            .prompt()
+            .last()
+            .contains("from @bob:\n\"\"\"\nLGTM modulo nits")
+    );
 }
 
 async fn schedule(world: &World, channel: u64, person: u64, wish: serde_json::Value) {
     world.script([call("schedule", wish), say("Set.")]);
     let question = world.mention_in(channel, person, "later");
-    assert!(world.press_on(question, OWNER, "Approve").await.text().starts_with("Only the person"));
+    assert!(
+        world
+            .press_on(question, OWNER, "Approve")
+            .await
+            .text()
+            .starts_with("Only the person")
+    );
     world.press_on(question, person, "Approve").await;
     world.answer(question).await;
 }
 
 #[tokio::test]
 async fn a_schedule_is_confirmed_by_its_asker_listed_limited_and_cancelled() {
-    let world = World::with(json!({"time_zone": "Asia/Tokyo", "limits": {"schedules_per_person": 1}})).await;
-    world.script([call("schedule", json!({"task": "toast", "at": "2099-01-01 09:00"})), say("Not set.")]);
+    let world =
+        World::with(json!({"time_zone": "Asia/Tokyo", "limits": {"schedules_per_person": 1}}))
+            .await;
+    world.script([
+        call(
+            "schedule",
+            json!({"task": "toast", "at": "2099-01-01 09:00"}),
+        ),
+        say("Not set."),
+    ]);
     let request = world.reply_with(world.mention("later"), "[Approve]").await;
     assert_snapshot!(shown(&request).split_once('\n').unwrap().1, @r#"
     <@102>, please confirm this **schedule**:
@@ -123,8 +175,22 @@ async fn a_schedule_is_confirmed_by_its_asker_listed_limited_and_cancelled() {
     world.press(ANN, &request, "Deny").await;
     world.sees(GENERAL, "Not set.").await;
 
-    schedule(&world, GENERAL, ANN, json!({"task": "list the commits", "cron": "0 9 * * 1-5"})).await;
-    world.exchange("another", [call("schedule", json!({"task": "x", "in_minutes": 9})), say("No.")]).await;
+    schedule(
+        &world,
+        GENERAL,
+        ANN,
+        json!({"task": "list the commits", "cron": "0 9 * * 1-5"}),
+    )
+    .await;
+    world
+        .exchange(
+            "another",
+            [
+                call("schedule", json!({"task": "x", "in_minutes": 9})),
+                say("No."),
+            ],
+        )
+        .await;
     assert!(world.prompt().last().contains("which is the limit"));
     let listing = world.slash(ANN, "schedules").await;
     assert_snapshot!(without_numbers(&listing.text()), @r"
@@ -132,25 +198,66 @@ async fn a_schedule_is_confirmed_by_its_asker_listed_limited_and_cancelled() {
     [Cancel N]
     ");
     assert!(
-        world.slash(BOB, "schedules").await.text().starts_with("You have no")
-            && world.slash(OWNER, "schedules").await.text().contains("commits")
+        world
+            .slash(BOB, "schedules")
+            .await
+            .text()
+            .starts_with("You have no")
+            && world
+                .slash(OWNER, "schedules")
+                .await
+                .text()
+                .contains("commits")
     );
-    assert!(world.press(BOB, &listing.message, "Cancel").await.text().starts_with("Only the person"));
-    assert!(world.press(ANN, &listing.message, "Cancel").await.text().starts_with("You have no"));
+    assert!(
+        world
+            .press(BOB, &listing.message, "Cancel")
+            .await
+            .text()
+            .starts_with("Only the person")
+    );
+    assert!(
+        world
+            .press(ANN, &listing.message, "Cancel")
+            .await
+            .text()
+            .starts_with("You have no")
+    );
 }
 
 #[tokio::test]
 async fn missed_runs_are_made_once_after_a_restart_with_the_askers_access_and_cannot_schedule() {
     use sqlx::ConnectOptions;
     let mut world = World::with(json!({"access": {"guilds": [discord::FOREIGN_GUILD]}})).await;
-    schedule(&world, ELSEWHERE, STRANGER, json!({"task": "pry", "in_minutes": 60})).await;
-    schedule(&world, GENERAL, ANN, json!({"task": "stretch", "cron": "0 0 1 1 *"})).await;
+    schedule(
+        &world,
+        ELSEWHERE,
+        STRANGER,
+        json!({"task": "pry", "in_minutes": 60}),
+    )
+    .await;
+    schedule(
+        &world,
+        GENERAL,
+        ANN,
+        json!({"task": "stretch", "cron": "0 0 1 1 *"}),
+    )
+    .await;
     world.stop().await;
-    let mut database =
-        sqlx::sqlite::SqliteConnectOptions::new().filename(world.path("data/packllama.db")).connect().await.unwrap();
-    sqlx::raw_sql("UPDATE schedules SET due = id").execute(&mut database).await.unwrap();
+    let mut database = sqlx::sqlite::SqliteConnectOptions::new()
+        .filename(world.path("data/packllama.db"))
+        .connect()
+        .await
+        .unwrap();
+    sqlx::raw_sql("UPDATE schedules SET due = id")
+        .execute(&mut database)
+        .await
+        .unwrap();
     world.configure(json!({"access": {"guilds": []}}));
-    world.script([call("schedule", json!({"task": "again", "in_minutes": 5})), say("Stretch!")]);
+    world.script([
+        call("schedule", json!({"task": "again", "in_minutes": 5})),
+        say("Stretch!"),
+    ]);
     world.start().await;
     world.sees(GENERAL, "Stretch!\n[Details]").await;
     assert_snapshot!(world.screen(GENERAL).rsplit("---\n").next().unwrap(), @r#"
@@ -159,6 +266,12 @@ async fn missed_runs_are_made_once_after_a_restart_with_the_askers_access_and_ca
     Stretch!
     [Details] [Retry]
     "#);
-    assert!(world.slash(ANN, "schedules").await.text().contains("stretch"));
+    assert!(
+        world
+            .slash(ANN, "schedules")
+            .await
+            .text()
+            .contains("stretch")
+    );
     assert_eq!(world.prompts().len(), 6);
 }

@@ -16,7 +16,10 @@ async fn a_failed_reply_is_asked_for_again_and_leaves_no_mark() {
         say(""),
         say("<think>only"),
     ] {
-        assert_eq!(world.exchange("go", [first, say("Whole.")]).await, "Whole.\n[Details] [Retry]");
+        assert_eq!(
+            world.exchange("go", [first, say("Whole.")]).await,
+            "Whole.\n[Details] [Retry]"
+        );
     }
 }
 
@@ -32,7 +35,12 @@ async fn what_cannot_succeed_ends_in_one_line_that_says_what_to_do() {
     ];
     let mut lines = Vec::new();
     for (status, error) in failures {
-        lines.push(world.exchange("go", [Step::Fail(status, error)]).await.replace("\n[Details] [Retry]", ""));
+        lines.push(
+            world
+                .exchange("go", [Step::Fail(status, error)])
+                .await
+                .replace("\n[Details] [Retry]", ""),
+        );
     }
     world.model().down = true;
     lines.push(world.exchange("go", [say("Unheard.")]).await);
@@ -60,7 +68,12 @@ async fn a_question_waits_out_an_outage_and_a_model_that_was_removed() {
     world.model().down = false;
     assert!(world.answer(question).await.starts_with("Noted."));
     world.model().installed.clear();
-    assert!(world.answer(world.mention("still?")).await.starts_with("Noted."));
+    assert!(
+        world
+            .answer(world.mention("still?"))
+            .await
+            .starts_with("Noted.")
+    );
 }
 
 #[tokio::test]
@@ -75,7 +88,12 @@ async fn a_model_that_cannot_be_pulled_is_named() {
 #[tokio::test]
 async fn a_wedged_server_is_unloaded_and_asked_again() {
     let world = World::with(json!({"limits": {"silent_model": 1}})).await;
-    assert!(world.exchange("go", [Step::Hold("", "Never."), say("Freed.")]).await.starts_with("Freed."));
+    assert!(
+        world
+            .exchange("go", [Step::Hold("", "Never."), say("Freed.")])
+            .await
+            .starts_with("Freed.")
+    );
     assert_eq!(world.model().unloads, 1);
 }
 
@@ -83,32 +101,59 @@ async fn a_wedged_server_is_unloaded_and_asked_again() {
 async fn hosts_share_the_work_and_losing_one_loses_no_question() {
     let mut world = World::new().await;
     let (second, url) = Model::start().await;
-    world.configure(json!({"model": {"name": "fake:latest"}, "ollama": {"hosts": [world.model_url, url]}}));
+    world.configure(
+        json!({"model": {"name": "fake:latest"}, "ollama": {"hosts": [world.model_url, url]}}),
+    );
     world.start().await;
     world.script([Step::Hold("From one ", "host.")]);
-    second.lock().script([Step::Hold("From the other ", "host.")]);
+    second
+        .lock()
+        .script([Step::Hold("From the other ", "host.")]);
     let asked = [world.mention("a"), world.mention_in(OTHER, BOB, "b")];
     for question in asked {
         world.reply_with(question, "From").await;
     }
     (world.model().held, second.lock().held) = (false, false);
     for (channel, question) in [GENERAL, OTHER].into_iter().zip(asked) {
-        assert_eq!(world.answer(question).await, world.answer(world.mention_in(channel, ANN, "again")).await);
+        assert_eq!(
+            world.answer(question).await,
+            world.answer(world.mention_in(channel, ANN, "again")).await
+        );
     }
     second.lock().down = true;
     for channel in [GENERAL, OTHER] {
-        assert!(world.answer(world.mention_in(channel, ANN, "now?")).await.starts_with("From one host."));
+        assert!(
+            world
+                .answer(world.mention_in(channel, ANN, "now?"))
+                .await
+                .starts_with("From one host.")
+        );
     }
 }
 
 #[tokio::test]
 async fn a_failed_post_is_made_again_without_doubling() {
     let world = World::started().await;
-    let troubles = [(502, 0, false), (502, 0, true), (400, 160_002, false), (403, 50013, false)];
+    let troubles = [
+        (502, 0, false),
+        (502, 0, true),
+        (400, 160_002, false),
+        (403, 50013, false),
+    ];
     for (count, (status, code, carried_out)) in (1..).zip(troubles) {
-        world.discord().faults.push(Fault { matching: "POST*/messages", status, code, times: 1, carried_out });
+        world.discord().faults.push(Fault {
+            matching: "POST*/messages",
+            status,
+            code,
+            times: 1,
+            carried_out,
+        });
         world.mention("hello");
-        world.until("the answer", || world.screen(GENERAL).matches("[Retry]").count() >= count).await;
+        world
+            .until("the answer", || {
+                world.screen(GENERAL).matches("[Retry]").count() >= count
+            })
+            .await;
     }
     assert_eq!(world.discord().posts(GENERAL).count(), troubles.len());
 }
@@ -129,7 +174,10 @@ async fn an_archived_thread_automod_and_a_refused_upload_each_end_in_something_t
     [Details] [Retry]
     ");
 
-    world.script([call("t__picture", json!({})), Step::Hold("Drawn ", "for you.")]);
+    world.script([
+        call("t__picture", json!({})),
+        Step::Hold("Drawn ", "for you."),
+    ]);
     world.model().held = true;
     let question = world.mention("draw");
     world.reply_with(question, "Drawn").await;
@@ -145,10 +193,14 @@ async fn an_archived_thread_automod_and_a_refused_upload_each_end_in_something_t
 
 async fn sql(world: &World, statements: &'static str) -> sqlx::SqliteConnection {
     use sqlx::ConnectOptions;
-    let options =
-        sqlx::sqlite::SqliteConnectOptions::new().filename(world.path("data/packllama.db")).create_if_missing(true);
+    let options = sqlx::sqlite::SqliteConnectOptions::new()
+        .filename(world.path("data/packllama.db"))
+        .create_if_missing(true);
     let mut database = options.connect().await.unwrap();
-    sqlx::raw_sql(statements).execute(&mut database).await.unwrap();
+    sqlx::raw_sql(statements)
+        .execute(&mut database)
+        .await
+        .unwrap();
     database
 }
 
@@ -166,7 +218,10 @@ async fn a_database_that_cannot_be_used_is_named_and_left_as_it_was() {
         }
         let before = std::fs::read(world.path("data/packllama.db")).unwrap();
         said.push(world.run(&["run"], "").await);
-        assert_eq!(std::fs::read(world.path("data/packllama.db")).unwrap(), before);
+        assert_eq!(
+            std::fs::read(world.path("data/packllama.db")).unwrap(),
+            before
+        );
     }
     assert_snapshot!(said.iter().map(|output| format!("{} {}", output.code, output.err)).collect::<String>(), @r"
     1 packllama: ~/data/packllama.db: another packllama is running on the same data; stop it, or set another `data_dir`
@@ -181,7 +236,11 @@ async fn a_locked_database_is_said_to_be_and_an_unreadable_row_silences_nobody()
     let world = World::started().await;
     world.answer(world.mention("apricot")).await;
     world.answer(world.mention("banana")).await;
-    let mut other = sql(&world, "BEGIN IMMEDIATE; UPDATE turns SET record = '{broken' WHERE id = 1").await;
+    let mut other = sql(
+        &world,
+        "BEGIN IMMEDIATE; UPDATE turns SET record = '{broken' WHERE id = 1",
+    )
+    .await;
     assert_snapshot!(shown(&world.reply_with(world.mention("locked out"), "stored").await), @"This could not be stored: another program has the database locked. Tell an admin, then ask again.");
     sqlx::raw_sql("COMMIT").execute(&mut other).await.unwrap();
     world.answer(world.mention("cherry")).await;
@@ -195,11 +254,20 @@ async fn what_each_version_of_the_database_held_is_still_there() {
     std::fs::create_dir(world.path("data")).unwrap();
     let (mut database, migrations) = (sql(&world, "").await, sqlx::migrate!());
     for migration in migrations.iter() {
-        migrations.run_to(migration.version, &mut database).await.unwrap();
-        let rows =
-            std::fs::read_to_string(format!("{}/tests/seeds/{:04}.sql", env!("CARGO_MANIFEST_DIR"), migration.version))
-                .unwrap();
-        sqlx::raw_sql(sqlx::AssertSqlSafe(rows)).execute(&mut database).await.unwrap();
+        migrations
+            .run_to(migration.version, &mut database)
+            .await
+            .unwrap();
+        let rows = std::fs::read_to_string(format!(
+            "{}/tests/seeds/{:04}.sql",
+            env!("CARGO_MANIFEST_DIR"),
+            migration.version
+        ))
+        .unwrap();
+        sqlx::raw_sql(sqlx::AssertSqlSafe(rows))
+            .execute(&mut database)
+            .await
+            .unwrap();
     }
     world.start().await;
     let steps = [
@@ -220,7 +288,25 @@ async fn what_each_version_of_the_database_held_is_still_there() {
     ] {
         assert!(prompt.contains(kept), "{kept} is not in {prompt}");
     }
-    assert!(world.slash(ANN, "schedules").await.text().contains("water the plants"));
-    assert!(world.slash(ANN, "export").await.text().starts_with("3 exchanges"));
-    assert!(world.slash_in(discord::ELSEWHERE, STRANGER, "help", json!({})).await.text().starts_with("**Mention me"));
+    assert!(
+        world
+            .slash(ANN, "schedules")
+            .await
+            .text()
+            .contains("water the plants")
+    );
+    assert!(
+        world
+            .slash(ANN, "export")
+            .await
+            .text()
+            .starts_with("3 exchanges")
+    );
+    assert!(
+        world
+            .slash_in(discord::ELSEWHERE, STRANGER, "help", json!({}))
+            .await
+            .text()
+            .starts_with("**Mention me")
+    );
 }

@@ -18,7 +18,11 @@ mod recovery;
 mod terminal;
 
 fn tool_server_program() -> std::path::PathBuf {
-    let program = std::path::Path::new(env!("CARGO_BIN_EXE_packllama")).with_file_name("examples/tool_server");
-    assert!(program.exists(), "plain `cargo test` builds the test programs; so does `cargo build --examples`");
+    let program = std::path::Path::new(env!("CARGO_BIN_EXE_packllama"))
+        .with_file_name("examples/tool_server");
+    assert!(
+        program.exists(),
+        "plain `cargo test` builds the test programs; so does `cargo build --examples`"
+    );
     program
 }

@@ -14,8 +14,11 @@ async fn in_each_era(check: impl AsyncFn(World)) {
 }
 
 fn is_alive(pid: &Value) -> bool {
-    let listed =
-        std::process::Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output().unwrap().stdout;
+    let listed = std::process::Command::new("ps")
+        .args(["-o", "stat=", "-p", &pid.to_string()])
+        .output()
+        .unwrap()
+        .stdout;
     !listed.is_empty() && !listed.trim_ascii().starts_with(b"Z")
 }
 
@@ -43,7 +46,10 @@ async fn every_kind_of_result_gets_through() {
     [Details] [Retry]
     "#);
     let prompt = world.prompt();
-    let results = prompt.messages().iter().filter(|message| message["role"] == "tool");
+    let results = prompt
+        .messages()
+        .iter()
+        .filter(|message| message["role"] == "tool");
     assert_snapshot!(results.map(|result| format!("{}\n", result["content"])).collect::<String>(), @r#"
     "(image.png, 70 B, is attached for the user)\n(audio.wav, 4 B, is attached for the user)\nResource note://a: A note "
     "{\"ran\":\"noisy\"}"
@@ -51,7 +57,10 @@ async fn every_kind_of_result_gets_through() {
     "Error: There is no such resource. There are:\nnote://a (A note)"
     "#);
     assert!(
-        prompt.messages()[3]["images"][0].as_str().unwrap().starts_with("iVBOR")
+        prompt.messages()[3]["images"][0]
+            .as_str()
+            .unwrap()
+            .starts_with("iVBOR")
             && prompt.text().contains("Echo sparingly.")
     );
 }
@@ -59,11 +68,23 @@ async fn every_kind_of_result_gets_through() {
 #[tokio::test]
 async fn read_only_calls_run_side_by_side_show_progress_and_are_cancelled_by_stop() {
     in_each_era(async |world| {
-        world.script([Step::Call(["a", "b"].map(|file| ("t__wait".into(), json!({"file": file}))).into())]);
+        world.script([Step::Call(
+            ["a", "b"]
+                .map(|file| ("t__wait".into(), json!({"file": file})))
+                .into(),
+        )]);
         let question = world.mention("wait");
-        world.until("both calls", || world.screen(GENERAL).matches("25% on its way").count() == 2).await;
+        world
+            .until("both calls", || {
+                world.screen(GENERAL).matches("25% on its way").count() == 2
+            })
+            .await;
         world.press_on(question, ANN, "Stop").await;
-        world.until("the cancellations", || world.calls("notifications/cancelled").len() == 2).await;
+        world
+            .until("the cancellations", || {
+                world.calls("notifications/cancelled").len() == 2
+            })
+            .await;
         assert!(world.answer(question).await.contains("outcome unknown"));
     })
     .await;
@@ -73,11 +94,23 @@ async fn read_only_calls_run_side_by_side_show_progress_and_are_cancelled_by_sto
 async fn a_changed_list_is_picked_up() {
     in_each_era(async |world| {
         let is_modern = !world.config["mcp"]["servers"]["t"]["env"]["MODERN"].is_null();
-        world.until("the subscription", || !is_modern || !world.calls("listening").is_empty()).await;
-        world.exchange("grow", [call("t__grow", json!({})), say("Grown.")]).await;
+        world
+            .until("the subscription", || {
+                !is_modern || !world.calls("listening").is_empty()
+            })
+            .await;
+        world
+            .exchange("grow", [call("t__grow", json!({})), say("Grown.")])
+            .await;
         world
             .until("a warm-up with the new tool", || {
-                world.model().requests.last().unwrap().tools().contains(&"t__sprout")
+                world
+                    .model()
+                    .requests
+                    .last()
+                    .unwrap()
+                    .tools()
+                    .contains(&"t__sprout")
             })
             .await;
     })
@@ -114,19 +147,42 @@ async fn a_tools_question_is_a_form_for_the_asker_alone() {
 async fn prompts_and_resources_are_commands_with_suggestions() {
     let world = World::started().await;
     world.logs("server t is ready").await;
-    assert_eq!(world.suggestions(ANN, "prompt", json!({"name": "tri"})).await, ["t/trip"]);
     assert_eq!(
-        world.suggestions(ANN, "prompt", json!({"name": "t/trip", "arguments": "city=P"})).await,
+        world
+            .suggestions(ANN, "prompt", json!({"name": "tri"}))
+            .await,
+        ["t/trip"]
+    );
+    assert_eq!(
+        world
+            .suggestions(
+                ANN,
+                "prompt",
+                json!({"name": "t/trip", "arguments": "city=P"})
+            )
+            .await,
         ["city=Paris", "city=P, days="]
     );
-    assert_eq!(world.suggestions(ANN, "resource", json!({"uri": "NOTE"})).await, ["note://a"]);
+    assert_eq!(
+        world
+            .suggestions(ANN, "resource", json!({"uri": "NOTE"}))
+            .await,
+        ["note://a"]
+    );
     assert_snapshot!(world.slash_in(GENERAL, ANN, "prompt", json!({"name": "t/trip"})).await.text(), @"`trip takes: city=…, days=… (optional)`");
     let commands = [
-        ("prompt", json!({"name": "t/trip", "arguments": "Paris, France, days=3"})),
+        (
+            "prompt",
+            json!({"name": "t/trip", "arguments": "Paris, France, days=3"}),
+        ),
         ("resource", json!({"uri": "note://a"})),
     ];
     for (command, options) in commands {
-        world.answer(discord::number(&world.slash_in(GENERAL, ANN, command, options).await.message["id"])).await;
+        world
+            .answer(discord::number(
+                &world.slash_in(GENERAL, ANN, command, options).await.message["id"],
+            ))
+            .await;
     }
     assert_snapshot!(world.screen(GENERAL), @r"
     <@102> asks:
@@ -150,10 +206,16 @@ async fn prompts_and_resources_are_commands_with_suggestions() {
 
 #[tokio::test]
 async fn a_server_that_crashes_hangs_or_says_too_much_comes_back_under_the_same_head() {
-    let world = World::with(json!({"mcp": {"servers": {"t": {"timeout": 2}}}, "limits": {"mcp_message_mib": 1}})).await;
+    let world = World::with(
+        json!({"mcp": {"servers": {"t": {"timeout": 2}}}, "limits": {"mcp_message_mib": 1}}),
+    )
+    .await;
     let mut traces = Vec::new();
-    for (tool, arguments) in [("t__crash", json!({})), ("t__dump", json!({"lines": 100_000})), ("t__freeze", json!({}))]
-    {
+    for (tool, arguments) in [
+        ("t__crash", json!({})),
+        ("t__dump", json!({"lines": 100_000})),
+        ("t__freeze", json!({})),
+    ] {
         traces.push(
             world
                 .exchange("break it", [call(tool, arguments), say("Broken.")])
@@ -167,7 +229,13 @@ async fn a_server_that_crashes_hangs_or_says_too_much_comes_back_under_the_same_
             world.logs("stopped responding").await;
         }
         assert!(
-            world.exchange("again", [call("t__echo", json!({"text": tool})), say("Back.")]).await.contains('✓'),
+            world
+                .exchange(
+                    "again",
+                    [call("t__echo", json!({"text": tool})), say("Back.")]
+                )
+                .await
+                .contains('✓'),
             "{tool}"
         );
     }
@@ -177,13 +245,22 @@ async fn a_server_that_crashes_hangs_or_says_too_much_comes_back_under_the_same_
     -# ? t · freeze · outcome unknown: no answer within 2s
     "#);
     assert!(!is_alive(&world.calls("freeze")[0]["pid"]));
-    assert!(world.prompts().windows(2).all(|pair| pair[0].0["tools"] == pair[1].0["tools"]));
+    assert!(
+        world
+            .prompts()
+            .windows(2)
+            .all(|pair| pair[0].0["tools"] == pair[1].0["tools"])
+    );
 }
 
 #[tokio::test]
 async fn servers_that_cannot_start_say_why_and_hold_up_nothing() {
     let retired = http::plain(Arc::new(|request| {
-        let greeting = http::bytes(200, "event: endpoint\ndata: /messages\n\n".into(), "text/event-stream");
+        let greeting = http::bytes(
+            200,
+            "event: endpoint\ndata: /messages\n\n".into(),
+            "text/event-stream",
+        );
         Box::pin(std::future::ready(Some(if request.method() == "GET" {
             greeting
         } else {
@@ -213,7 +290,12 @@ async fn servers_that_cannot_start_say_why_and_hold_up_nothing() {
       | bad key [secret]
     ");
     world.start().await;
-    assert!(world.exchange("hi", [call("t__echo", json!({"text": "a"})), say("Fine.")]).await.contains('✓'));
+    assert!(
+        world
+            .exchange("hi", [call("t__echo", json!({"text": "a"})), say("Fine.")])
+            .await
+            .contains('✓')
+    );
     world.logs("bad key [secret]").await;
     assert!(
         world
@@ -227,11 +309,18 @@ async fn servers_that_cannot_start_say_why_and_hold_up_nothing() {
 #[tokio::test]
 async fn a_stop_leaves_no_process_behind() {
     let mut world = World::started().await;
-    world.exchange("go", [call("t__spawn", json!({})), say("Spawned.")]).await;
-    let processes = [world.calls("grandchild")[0]["arguments"].clone(), world.calls("spawn")[0]["pid"].clone()];
+    world
+        .exchange("go", [call("t__spawn", json!({})), say("Spawned.")])
+        .await;
+    let processes = [
+        world.calls("grandchild")[0]["arguments"].clone(),
+        world.calls("spawn")[0]["pid"].clone(),
+    ];
     assert!(processes.iter().all(is_alive));
     world.stop().await;
-    world.until("them to be gone", || !processes.iter().any(is_alive)).await;
+    world
+        .until("them to be gone", || !processes.iter().any(is_alive))
+        .await;
 }
 
 #[tokio::test]
@@ -239,41 +328,71 @@ async fn a_server_over_http_gets_its_headers_and_an_expired_session_renews_itsel
     let sessions = Arc::new(std::sync::atomic::AtomicU32::new(0));
     let url = http::plain(Arc::new(move |request| {
         let message: Value = serde_json::from_slice(request.body()).unwrap_or_default();
-        let header = |name| request.headers().get(name).map_or("", |value| value.to_str().unwrap());
-        let result = |result| http::json(200, &json!({"jsonrpc": "2.0", "id": message["id"], "result": result}));
+        let header = |name| {
+            request
+                .headers()
+                .get(name)
+                .map_or("", |value| value.to_str().unwrap())
+        };
+        let result = |result| {
+            http::json(
+                200,
+                &json!({"jsonrpc": "2.0", "id": message["id"], "result": result}),
+            )
+        };
         let response = match message["method"].as_str() {
             _ if header("x-api-key") != "opensesame" => http::json(401, &Value::Null),
             Some("initialize") => {
                 let mut hello = result(
                     json!({"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": {"name": "web", "version": "1"}}),
                 );
-                hello
-                    .headers_mut()
-                    .insert("mcp-session-id", sessions.fetch_add(1, std::sync::atomic::Ordering::SeqCst).into());
+                hello.headers_mut().insert(
+                    "mcp-session-id",
+                    sessions
+                        .fetch_add(1, std::sync::atomic::Ordering::SeqCst)
+                        .into(),
+                );
                 hello
             }
             Some("notifications/initialized") => http::json(202, &Value::Null),
-            Some("tools/list") => result(json!({"tools": [{"name": "say.hi", "inputSchema": {"type": "object"}}]})),
+            Some("tools/list") => {
+                result(json!({"tools": [{"name": "say.hi", "inputSchema": {"type": "object"}}]}))
+            }
             Some("tools/call") if header("mcp-session-id") == "0" => http::json(404, &Value::Null),
-            Some("tools/call") => result(json!({"content": [{"type": "text", "text": "hi from the web"}]})),
+            Some("tools/call") => {
+                result(json!({"content": [{"type": "text", "text": "hi from the web"}]}))
+            }
             _ => http::json(405, &Value::Null),
         };
         Box::pin(std::future::ready(Some(response)))
     }));
     let server = json!({"url": url.await, "headers": {"X-Api-Key": "opensesame"}, "allow": ["*"]});
     let world = World::with(json!({"mcp": {"servers": {"my web": server}}})).await;
-    world.exchange("go", [call("my_web__say_hi", json!({})), say("Said.")]).await;
+    world
+        .exchange("go", [call("my_web__say_hi", json!({})), say("Said.")])
+        .await;
     assert_eq!(world.prompt().last(), "hi from the web");
 }
 
 #[tokio::test]
 async fn an_open_form_holds_up_nobody_else_and_can_be_declined() {
     let world = World::started().await;
-    world.script([call("t__interview", json!({})), say("Meanwhile."), say("As you wish.")]);
+    world.script([
+        call("t__interview", json!({})),
+        say("Meanwhile."),
+        say("As you wish."),
+    ]);
     let question = world.mention("interview me");
     world.reply_with(question, "[Answer]").await;
-    assert!(world.answer(world.mention_in(GENERAL, BOB, "hi")).await.starts_with("Meanwhile."));
+    assert!(
+        world
+            .answer(world.mention_in(GENERAL, BOB, "hi"))
+            .await
+            .starts_with("Meanwhile.")
+    );
     world.press_on(question, ANN, "Decline").await;
     world.answer(question).await;
-    assert!(world.prompt().text().contains("Meanwhile.") && world.prompt().last().contains("decline"));
+    assert!(
+        world.prompt().text().contains("Meanwhile.") && world.prompt().last().contains("decline")
+    );
 }

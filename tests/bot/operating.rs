@@ -17,26 +17,44 @@ async fn init_writes_a_configuration_that_runs() {
     let output = world.run(&init, "").await;
     assert!(
         output.code == 0
-            && output.out.contains("client_id=100&scope=bot+applications.commands&permissions=309237763072"),
+            && output
+                .out
+                .contains("client_id=100&scope=bot+applications.commands&permissions=309237763072"),
         "{}",
         output.err
     );
     assert!(
-        world.read("new.toml").contains("name = \"fake:latest\"\ncontext = 4096")
+        world
+            .read("new.toml")
+            .contains("name = \"fake:latest\"\ncontext = 4096")
             && !world.read("new.toml").contains(TOKEN)
     );
     assert!(world.run(&init, "").await.err.contains("--force"));
 
-    world.env.retain(|(name, _)| name != "DISCORD_TOKEN" && name != "OLLAMA_HOST");
+    world
+        .env
+        .retain(|(name, _)| name != "DISCORD_TOKEN" && name != "OLLAMA_HOST");
     world.set_env("PACKLLAMA_CONFIG", "new.toml");
     world.start().await;
-    assert!(world.exchange("hi", [call("my_tools__echo", json!({"text": "a"})), say("Works.")]).await.contains('✓'));
+    assert!(
+        world
+            .exchange(
+                "hi",
+                [call("my_tools__echo", json!({"text": "a"})), say("Works.")]
+            )
+            .await
+            .contains('✓')
+    );
 }
 
 async fn healthy() -> World {
     let world = World::new().await;
     world.model().brain = Box::new(|request| {
-        if request.last().contains("calculate") { call("calculate", json!({"expression": "1"})) } else { say("1") }
+        if request.last().contains("calculate") {
+            call("calculate", json!({"expression": "1"}))
+        } else {
+            say("1")
+        }
     });
     world
 }
@@ -68,9 +86,18 @@ async fn doctor_finds_nothing_wrong_with_a_sound_set_up() {
 async fn doctor_names_the_cause_in_each_broken_set_up() {
     type Breakage = fn(&mut World);
     let breakages: [(Breakage, &str); 13] = [
-        (|world| world.configure(json!({"modle": {}})), "did you mean `model`"),
-        (|world| world.env.retain(|(name, _)| name != "DISCORD_TOKEN"), "there is no Discord token"),
-        (|world| world.set_env("DISCORD_TOKEN", "wrong-wrong"), "Discord refused the token"),
+        (
+            |world| world.configure(json!({"modle": {}})),
+            "did you mean `model`",
+        ),
+        (
+            |world| world.env.retain(|(name, _)| name != "DISCORD_TOKEN"),
+            "there is no Discord token",
+        ),
+        (
+            |world| world.set_env("DISCORD_TOKEN", "wrong-wrong"),
+            "Discord refused the token",
+        ),
         (
             |world| {
                 world.discord().reads_content = false;
@@ -87,7 +114,10 @@ async fn doctor_names_the_cause_in_each_broken_set_up() {
             "#room-202 lacks Send Messages",
         ),
         (|world| world.model().down = true, "ollama serve"),
-        (|world| world.configure(json!({"model": {"name": "absent:8b"}})), "ollama pull absent:8b"),
+        (
+            |world| world.configure(json!({"model": {"name": "absent:8b"}})),
+            "ollama pull absent:8b",
+        ),
         (
             |world| {
                 world.model().capabilities.clear();
@@ -95,10 +125,22 @@ async fn doctor_names_the_cause_in_each_broken_set_up() {
             },
             "cannot call tools",
         ),
-        (|world| world.script([say("I would rather not.")]), "did not use the tool"),
-        (|world| world.script([Step::Fail(500, "model requires more system memory")]), "does not fit in memory"),
-        (|world| world.configure_server(json!({"command": "npx -y thing"})), "its arguments belong in `args`"),
-        (|world| world.write("data", "a file"), "not a folder that this user may write to"),
+        (
+            |world| world.script([say("I would rather not.")]),
+            "did not use the tool",
+        ),
+        (
+            |world| world.script([Step::Fail(500, "model requires more system memory")]),
+            "does not fit in memory",
+        ),
+        (
+            |world| world.configure_server(json!({"command": "npx -y thing"})),
+            "its arguments belong in `args`",
+        ),
+        (
+            |world| world.write("data", "a file"),
+            "not a folder that this user may write to",
+        ),
         (
             |world| {
                 std::fs::create_dir(world.path("data")).unwrap();
@@ -112,7 +154,9 @@ async fn doctor_names_the_cause_in_each_broken_set_up() {
         break_it(&mut world);
         let output = world.run(&["doctor", "--json"], "").await;
         let report: Value = serde_json::from_str(&output.out).unwrap();
-        let names_it = |check: &Value| check["status"] == "failed" && check["detail"].as_str().unwrap().contains(cause);
+        let names_it = |check: &Value| {
+            check["status"] == "failed" && check["detail"].as_str().unwrap().contains(cause)
+        };
         assert!(
             output.code == 1 && report["checks"].as_array().unwrap().iter().any(names_it),
             "{cause}: {}",
@@ -122,24 +166,35 @@ async fn doctor_names_the_cause_in_each_broken_set_up() {
 }
 
 #[tokio::test]
-async fn a_reload_changes_servers_access_and_instructions_under_a_running_turn_and_a_bad_file_changes_nothing() {
+async fn a_reload_changes_servers_access_and_instructions_under_a_running_turn_and_a_bad_file_changes_nothing()
+ {
     let mut world = World::started().await;
     world.script([call("t__wait", json!({"file": "go"})), say("Waited.")]);
     let question = world.mention("wait");
-    world.until("the call", || !world.calls("wait").is_empty()).await;
+    world
+        .until("the call", || !world.calls("wait").is_empty())
+        .await;
     world.configure_server(json!({"env": {"EXTRA_TOOLS": 1}}));
     world.configure(json!({"model": {"instructions": "Rhyme.", "temperature": 0.5}, "access": {"users": [ANN]}}));
     world.reload().await;
     world.write("go", "");
     assert!(world.answer(question).await.contains('✓'));
-    world.until("the new server", || world.log().contains("ready, with 14 tools")).await;
+    world
+        .until("the new server", || {
+            world.log().contains("ready, with 14 tools")
+        })
+        .await;
 
     world.configure(json!({"access": {"usres": []}}));
     world.reload().await;
     world.logs("stays in force").await;
-    world.reply_with(world.mention_in(GENERAL, BOB, "hi"), "only certain people").await;
+    world
+        .reply_with(world.mention_in(GENERAL, BOB, "hi"), "only certain people")
+        .await;
     world.answer(world.mention("hi")).await;
-    assert!(world.prompt().text().contains("Rhyme.") && world.prompt().tools().contains(&"t__lookup_0"));
+    assert!(
+        world.prompt().text().contains("Rhyme.") && world.prompt().tools().contains(&"t__lookup_0")
+    );
 }
 
 #[tokio::test]
@@ -147,14 +202,29 @@ async fn health_metrics_systemd_and_json_logs_tell_how_it_is_doing() {
     let mut world = World::new().await;
     let systemd = tokio::net::UnixDatagram::bind(world.path("notify")).unwrap();
     let socket = world.path("notify").display().to_string();
-    [("NOTIFY_SOCKET", &*socket), ("PACKLLAMA_LOG_JSON", "1"), ("PACKLLAMA_LISTEN", "127.0.0.1:0")]
-        .iter()
-        .for_each(|(name, value)| world.set_env(name, value));
+    [
+        ("NOTIFY_SOCKET", &*socket),
+        ("PACKLLAMA_LOG_JSON", "1"),
+        ("PACKLLAMA_LISTEN", "127.0.0.1:0"),
+    ]
+    .iter()
+    .for_each(|(name, value)| world.set_env(name, value));
     world.start().await;
-    world.exchange("hi", [call("t__fail", json!({})), say("Hello.")]).await;
+    world
+        .exchange("hi", [call("t__fail", json!({})), say("Hello.")])
+        .await;
     world.logs("answered").await;
-    let lines: Vec<Value> = world.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    let address = lines[0]["message"].as_str().unwrap().rsplit(' ').next().unwrap();
+    let lines: Vec<Value> = world
+        .log()
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    let address = lines[0]["message"]
+        .as_str()
+        .unwrap()
+        .rsplit(' ')
+        .next()
+        .unwrap();
     let get = async |path| {
         reqwest::Client::builder()
             .no_proxy()
@@ -172,11 +242,16 @@ async fn health_metrics_systemd_and_json_logs_tell_how_it_is_doing() {
         "first_word_seconds_count 1",
         "queue_length 0",
     ] {
-        assert!(metrics.contains(&format!("packllama_{line}\n")), "{metrics}");
+        assert!(
+            metrics.contains(&format!("packllama_{line}\n")),
+            "{metrics}"
+        );
     }
     assert_eq!(get("healthz").await.status(), 200);
     world.model().down = true;
-    world.reply_with(world.mention("there?"), "One moment").await;
+    world
+        .reply_with(world.mention("there?"), "One moment")
+        .await;
     assert_eq!(get("healthz").await.status(), 503);
     let mut told = [0; 64];
     systemd.recv(&mut told).await.unwrap();
@@ -189,7 +264,13 @@ async fn a_backup_made_while_it_runs_restores_the_history() {
     world.answer(world.mention("the word is quince")).await;
     world.logs("answered").await;
     assert_eq!(world.run(&["backup", "copy.db"], "").await.code, 0);
-    assert!(world.run(&["backup", "copy.db"], "").await.err.contains("exists"));
+    assert!(
+        world
+            .run(&["backup", "copy.db"], "")
+            .await
+            .err
+            .contains("exists")
+    );
     world.stop().await;
     std::fs::rename(world.path("copy.db"), world.path("data/packllama.db")).unwrap();
     world.start().await;
@@ -210,29 +291,57 @@ async fn it_shards_when_discord_asks_works_without_the_intent_and_stops_on_a_bad
     world.stop().await;
     world.set_env("DISCORD_TOKEN", "wrong-wrong");
     let output = world.run(&["run"], "").await;
-    assert!(output.code == 78 && output.err.contains("refused the token") && !output.err.contains("wrong-wrong"));
+    assert!(
+        output.code == 78
+            && output.err.contains("refused the token")
+            && !output.err.contains("wrong-wrong")
+    );
 }
 
 #[tokio::test]
 async fn other_providers_get_the_same_tools_and_history() {
-    for (provider, variable) in [("openai", "OPENAI_API_KEY"), ("anthropic", "ANTHROPIC_API_KEY")] {
+    for (provider, variable) in [
+        ("openai", "OPENAI_API_KEY"),
+        ("anthropic", "ANTHROPIC_API_KEY"),
+    ] {
         let mut world = World::started().await;
-        world.exchange("the word is quince", [call("t__echo", json!({"text": "a"})), say("Noted.")]).await;
+        world
+            .exchange(
+                "the word is quince",
+                [call("t__echo", json!({"text": "a"})), say("Noted.")],
+            )
+            .await;
         world.stop().await;
-        world.configure(json!({"model": {"name": format!("{provider}:big"), "base_url": world.model_url}}));
+        world.configure(
+            json!({"model": {"name": format!("{provider}:big"), "base_url": world.model_url}}),
+        );
         world.set_env(variable, "sk-a-wrong-key");
         let refused = world.run(&["ask", "hi"], "").await;
-        assert!(refused.err.contains("401") && !refused.err.contains("sk-a-wrong-key"), "{}", refused.err);
+        assert!(
+            refused.err.contains("401") && !refused.err.contains("sk-a-wrong-key"),
+            "{}",
+            refused.err
+        );
 
         world.set_env(variable, "sk-the-right-key");
         world.start().await;
-        let steps =
-            [Step::Fail(429, "slow down"), call("t__echo", json!({"text": "b"})), Step::Cut("Half an"), say("Quince.")];
+        let steps = [
+            Step::Fail(429, "slow down"),
+            call("t__echo", json!({"text": "b"})),
+            Step::Cut("Half an"),
+            say("Quince."),
+        ];
         assert_eq!(
             world.exchange("which?", steps).await,
             "-# ✓ t · echo `{\"text\":\"b\"}` · ~\nQuince.\n[Details] [Retry]",
             "{provider}"
         );
-        assert!(["quince", "echo: a", "echo: b"].iter().all(|part| world.prompt().0.to_string().contains(part)));
+        assert!(
+            ["quince", "echo: a", "echo: b"].iter().all(|part| world
+                .prompt()
+                .0
+                .to_string()
+                .contains(part))
+        );
     }
 }

@@ -24,9 +24,20 @@ async fn secrets_reach_no_child_prompt_channel_log_or_disk() {
     let question = world.mention(&format!("is it {TOKEN}?"));
     let answer = world.answer(question).await;
     let details = world.press_on(question, ANN, "Details").await.text();
-    let shown: String = world.discord().shown.iter().map(|(_, text)| text.clone()).collect();
+    let shown: String = world
+        .discord()
+        .shown
+        .iter()
+        .map(|(_, text)| text.clone())
+        .collect();
     assert!(answer.contains("[secret] is it.") && details.contains("API_KEY"));
-    for place in [world.prompt().0.to_string(), shown, details, world.log(), world.stored()] {
+    for place in [
+        world.prompt().0.to_string(),
+        shown,
+        details,
+        world.log(),
+        world.stored(),
+    ] {
         for trace in ["sk-live", "5b4a39281706", "4b1d", "correct-horse", TOKEN] {
             assert!(!place.contains(trace), "{trace} is in {place}");
         }
@@ -40,14 +51,20 @@ async fn forget_erases_one_person_from_prompts_summaries_search_and_bytes() {
     world.model().brain = Box::new(|request| match request.wants_summary() {
         true => say(format!(
             "Notes: {}",
-            if request.text().contains("Quincetown") { "Quincetown, Plumville" } else { "Plumville" }
+            if request.text().contains("Quincetown") {
+                "Quincetown, Plumville"
+            } else {
+                "Plumville"
+            }
         )),
         false => say("filler ".repeat(150)),
     });
     world.answer(world.mention("I live in Quincetown")).await;
     let talk_until = async |notes: &str| {
         for _ in 0..40 {
-            world.answer(world.mention_in(GENERAL, BOB, "I live in Plumville")).await;
+            world
+                .answer(world.mention_in(GENERAL, BOB, "I live in Plumville"))
+                .await;
             if world.prompt().text().contains(notes) {
                 return;
             }
@@ -56,7 +73,9 @@ async fn forget_erases_one_person_from_prompts_summaries_search_and_bytes() {
     };
     talk_until("Notes: Quincetown").await;
     let export = world.slash(ANN, "export").await;
-    let exported: Value = serde_json::from_str(&world.discord().file_text(&export.message["attachments"][0])).unwrap();
+    let exported: Value =
+        serde_json::from_str(&world.discord().file_text(&export.message["attachments"][0]))
+            .unwrap();
     assert!(
         export.is_private()
             && exported.as_array().unwrap().len() == 1
@@ -65,18 +84,38 @@ async fn forget_erases_one_person_from_prompts_summaries_search_and_bytes() {
 
     let confirmation = world.slash(ANN, "forget").await;
     world.press(ANN, &confirmation.message, "Forget").await;
-    world.until("the erasure", || world.discord().shown.iter().any(|(_, text)| text == "Erased 1 exchange.")).await;
-    assert!(!world.stored().to_lowercase().contains("quincetown") && world.stored().contains("Plumville"));
+    world
+        .until("the erasure", || {
+            world
+                .discord()
+                .shown
+                .iter()
+                .any(|(_, text)| text == "Erased 1 exchange.")
+        })
+        .await;
+    assert!(
+        !world.stored().to_lowercase().contains("quincetown")
+            && world.stored().contains("Plumville")
+    );
     let before = world.prompts().len();
     talk_until("Notes: Plumville").await;
-    assert!(!world.prompts()[before..].iter().any(|prompt| prompt.text().contains("Quincetown")));
+    assert!(
+        !world.prompts()[before..]
+            .iter()
+            .any(|prompt| prompt.text().contains("Quincetown"))
+    );
 }
 
 #[tokio::test]
 async fn deleting_a_question_its_answer_or_its_channel_erases_the_turn_for_good() {
     let mut world = World::started().await;
-    let asked = [(GENERAL, "apricot"), (GENERAL, "banana"), (GENERAL, "cherry"), (OTHER, "damson")]
-        .map(|(channel, word)| world.mention_in(channel, ANN, word));
+    let asked = [
+        (GENERAL, "apricot"),
+        (GENERAL, "banana"),
+        (GENERAL, "cherry"),
+        (OTHER, "damson"),
+    ]
+    .map(|(channel, word)| world.mention_in(channel, ANN, word));
     for question in asked {
         world.answer(question).await;
     }
@@ -94,7 +133,9 @@ async fn deleting_a_question_its_answer_or_its_channel_erases_the_turn_for_good(
     }
     world
         .until("the erasure", || {
-            !["apricot", "banana", "cherry", "damson"].iter().any(|word| world.stored().contains(word))
+            !["apricot", "banana", "cherry", "damson"]
+                .iter()
+                .any(|word| world.stored().contains(word))
         })
         .await;
     world.kill();
@@ -123,7 +164,12 @@ async fn reset_is_announced_hides_the_past_from_recall_too_and_can_be_undone() {
     <@103> started this conversation afresh.
     [Undo]
     ");
-    let search = || [call("recall", json!({"query": "\"word\" NEAR( * OR"})), say("Looked.")];
+    let search = || {
+        [
+            call("recall", json!({"query": "\"word\" NEAR( * OR"})),
+            say("Looked."),
+        ]
+    };
     world.exchange("which?", search()).await;
     assert!(!announcement.is_private() && !world.prompt().text().contains("quince"));
     assert_snapshot!(world.press(ANN, &announcement.message, "Undo").await.text(), @"<@102> undid a reset, so I remember again.");
@@ -134,16 +180,31 @@ async fn reset_is_announced_hides_the_past_from_recall_too_and_can_be_undone() {
 #[tokio::test]
 async fn a_private_question_stays_out_of_the_channel_and_its_history() {
     let world = World::started().await;
-    world.script([call("t__pay", json!({"to": "me"})), say("Between us."), say("In the open.")]);
-    let asked = world.slash_in(GENERAL, ANN, "ask", json!({"question": "my secret is quince", "private": true})).await;
+    world.script([
+        call("t__pay", json!({"to": "me"})),
+        say("Between us."),
+        say("In the open."),
+    ]);
+    let asked = world
+        .slash_in(
+            GENERAL,
+            ANN,
+            "ask",
+            json!({"question": "my secret is quince", "private": true}),
+        )
+        .await;
     let answer = || world.discord().messages[&number(&asked.message["id"])].clone();
-    world.until("the answer", || shown(&answer()).contains("[Retry]")).await;
+    world
+        .until("the answer", || shown(&answer()).contains("[Retry]"))
+        .await;
     assert_snapshot!(shown(&answer()), @r#"
     -# ⊘ t · pay `{"to":"me"}` · not run: it needs an admin, who cannot see a private question, so ask in the channel
     Between us.
     [Details] [Retry]
     "#);
-    world.slash_in(GENERAL, ANN, "ask", json!({"question": "anything?"})).await;
+    world
+        .slash_in(GENERAL, ANN, "ask", json!({"question": "anything?"}))
+        .await;
     world.sees(GENERAL, "[Retry]").await;
     assert_snapshot!(world.screen(GENERAL), @r"
     <@102> asks:
@@ -160,25 +221,41 @@ async fn a_private_question_stays_out_of_the_channel_and_its_history() {
 async fn old_turns_go_after_keep_days_and_the_files_are_the_owners_alone() {
     use std::os::unix::fs::PermissionsExt;
     let mut world = World::with(json!({"history": {"keep_days": 1}})).await;
-    world.answer(world.post(GENERAL, ANN, "@bot apricot", json!({"timestamp": "2020-01-01T00:00:00Z"}))).await;
+    world
+        .answer(world.post(
+            GENERAL,
+            ANN,
+            "@bot apricot",
+            json!({"timestamp": "2020-01-01T00:00:00Z"}),
+        ))
+        .await;
     world.answer(world.mention("banana")).await;
     world.stop().await;
     world.start().await;
-    world.until("the clearing out", || !world.stored().contains("apricot")).await;
+    world
+        .until("the clearing out", || !world.stored().contains("apricot"))
+        .await;
     assert!(world.stored().contains("banana"));
     for file in std::fs::read_dir(world.path("data")).unwrap() {
-        assert_eq!(file.unwrap().metadata().unwrap().permissions().mode() & 0o077, 0);
+        assert_eq!(
+            file.unwrap().metadata().unwrap().permissions().mode() & 0o077,
+            0
+        );
     }
 }
 
 #[tokio::test]
 async fn an_answer_that_discord_held_up_is_not_posted_once_its_question_is_deleted() {
     let mut world = World::started().await;
-    world.discord().fail("POST*201/messages", 502, 0, usize::MAX);
+    world
+        .discord()
+        .fail("POST*201/messages", 502, 0, usize::MAX);
     let question = world.mention("apricot");
     world.logs("held up").await;
     world.discord().delete(question);
-    world.until("the erasure", || !world.stored().contains("apricot")).await;
+    world
+        .until("the erasure", || !world.stored().contains("apricot"))
+        .await;
     world.discord().faults.clear();
     world.stop().await;
     assert_eq!(world.screen(GENERAL), "");

@@ -16,7 +16,12 @@ async fn with_servers(names: &[&str]) -> World {
     std::fs::create_dir(world.path("files")).unwrap();
     world.write("files/note.txt", "The password is swordfish.");
     assert!(
-        std::process::Command::new("git").args(["init", "-q"]).arg(world.path("files")).status().unwrap().success()
+        std::process::Command::new("git")
+            .args(["init", "-q"])
+            .arg(world.path("files"))
+            .status()
+            .unwrap()
+            .success()
     );
     let all = json!({
         "filesystem": {"command": "mcp-server-filesystem", "args": ["files"]},
@@ -27,14 +32,28 @@ async fn with_servers(names: &[&str]) -> World {
         "brave": {"command": "mcp-server-brave-search", "env": {"BRAVE_API_KEY": "placeholder"}},
         "everything": {"command": "mcp-server-everything", "allow": ["*"]},
     });
-    world.config["mcp"]["servers"] = names.iter().map(|name| (*name, all[name].clone())).collect();
+    world.config["mcp"]["servers"] = names
+        .iter()
+        .map(|name| (*name, all[name].clone()))
+        .collect();
     world
 }
 
-const ALL: [&str; 7] = ["filesystem", "git", "github", "memory", "time", "brave", "everything"];
+const ALL: [&str; 7] = [
+    "filesystem",
+    "git",
+    "github",
+    "memory",
+    "time",
+    "brave",
+    "everything",
+];
 
 fn real_ollama() -> String {
-    format!("http://{}", std::env::var("OLLAMA_HOST").expect("run scripts/test-real"))
+    format!(
+        "http://{}",
+        std::env::var("OLLAMA_HOST").expect("run scripts/test-real")
+    )
 }
 
 fn use_real_model(world: &mut World) {
@@ -46,7 +65,11 @@ fn use_real_model(world: &mut World) {
 async fn start_with_all_ready(world: &mut World) {
     world.start().await;
     let servers = world.config["mcp"]["servers"].as_object().unwrap().len();
-    world.until("the servers", || world.log().matches("is ready, with").count() == servers).await;
+    world
+        .until("the servers", || {
+            world.log().matches("is ready, with").count() == servers
+        })
+        .await;
 }
 
 #[tokio::test]
@@ -57,25 +80,56 @@ async fn a_real_model_answers_in_discord_and_a_follow_up_is_counted_as_cached() 
     world.start().await;
     for text in ["Say hello.", "What is the capital of France?"] {
         let answer = world.answer(world.mention(text)).await;
-        assert!(!answer.contains('⚠') && answer.len() > "[Details] [Retry]\n".len(), "{answer}");
+        assert!(
+            !answer.contains('⚠') && answer.len() > "[Details] [Retry]\n".len(),
+            "{answer}"
+        );
     }
-    world.until("the log", || world.log().matches("read_tokens=").count() == 2).await;
-    let read: usize = world.log().rsplit("read_tokens=").next().unwrap().trim().parse().unwrap();
-    assert!(read < 100 && !world.log().contains("template defeats"), "{}", world.log());
+    world
+        .until("the log", || {
+            world.log().matches("read_tokens=").count() == 2
+        })
+        .await;
+    let read: usize = world
+        .log()
+        .rsplit("read_tokens=")
+        .next()
+        .unwrap()
+        .trim()
+        .parse()
+        .unwrap();
+    assert!(
+        read < 100 && !world.log().contains("template defeats"),
+        "{}",
+        world.log()
+    );
 }
 
 #[tokio::test]
 #[ignore = "needs scripts/test-real"]
 async fn the_other_providers_work_against_ollamas_compatible_endpoints() {
     let mut world = with_servers(&[]).await;
-    world.configure(json!({"model": {"base_url": real_ollama(), "max_tokens": 24, "temperature": 0}}));
+    world.configure(
+        json!({"model": {"base_url": real_ollama(), "max_tokens": 24, "temperature": 0}}),
+    );
     for provider in ["openai", "anthropic"] {
         let output = world
-            .run(&["ask", "--json", "-m", &format!("{provider}:{MODEL}"), "What is the capital of France?"], "")
+            .run(
+                &[
+                    "ask",
+                    "--json",
+                    "-m",
+                    &format!("{provider}:{MODEL}"),
+                    "What is the capital of France?",
+                ],
+                "",
+            )
             .await;
         let report: Value = serde_json::from_str(&output.out).unwrap();
         assert!(
-            output.code == 0 && report["answer"] != "" && report["tokens"]["prompt"].as_u64() > Some(100),
+            output.code == 0
+                && report["answer"] != ""
+                && report["tokens"]["prompt"].as_u64() > Some(100),
             "{}{}",
             output.out,
             output.err
@@ -96,9 +150,18 @@ async fn real_ollama_accepts_every_schema_of_the_reference_servers() {
         &json!({"model": MODEL, "stream": false, "truncate": true, "_debug_render_only": true, "options": {"num_ctx": 8192}}),
     );
     let client = reqwest::Client::builder().no_proxy().build().unwrap();
-    let answer: Value =
-        client.post(format!("{}/api/chat", real_ollama())).json(&request.0).send().await.unwrap().json().await.unwrap();
-    let rendered = answer["_debug_info"]["rendered_template"].as_str().unwrap_or_else(|| panic!("{answer}"));
+    let answer: Value = client
+        .post(format!("{}/api/chat", real_ollama()))
+        .json(&request.0)
+        .send()
+        .await
+        .unwrap()
+        .json()
+        .await
+        .unwrap();
+    let rendered = answer["_debug_info"]["rendered_template"]
+        .as_str()
+        .unwrap_or_else(|| panic!("{answer}"));
     assert!(tools.len() > 75 && tools.iter().all(|tool| rendered.contains(tool)));
 }
 
@@ -110,8 +173,14 @@ async fn the_filesystem_and_git_servers_read_unasked_and_write_once_approved() {
     let (note, new) = (world.path("files/note.txt"), world.path("files/new.txt"));
     world.script([
         call("filesystem__read_text_file", json!({"path": note})),
-        call("filesystem__read_text_file", json!({"path": world.path("config.toml")})),
-        call("filesystem__write_file", json!({"path": new, "content": "written"})),
+        call(
+            "filesystem__read_text_file",
+            json!({"path": world.path("config.toml")}),
+        ),
+        call(
+            "filesystem__write_file",
+            json!({"path": new, "content": "written"}),
+        ),
         call("git__git_status", json!({"repo_path": world.path("files")})),
         say("Done."),
     ]);
@@ -142,19 +211,36 @@ async fn every_tool_prompt_and_resource_of_the_everything_server_works() {
         "trigger-url-elicitation": {"url": "https://example.com/consent"}, "simulate-research-query": {"topic": "llamas"},
     });
     let (offered, mut failed) = (world.prompt(), Vec::new());
-    for (tool, title) in offered.tools().iter().filter_map(|tool| Some((*tool, tool.strip_prefix("everything__")?))) {
-        world.script([call(tool, arguments.get(title).cloned().unwrap_or(json!({}))), say("Used.")]);
+    for (tool, title) in offered
+        .tools()
+        .iter()
+        .filter_map(|tool| Some((*tool, tool.strip_prefix("everything__")?)))
+    {
+        world.script([
+            call(tool, arguments.get(title).cloned().unwrap_or(json!({}))),
+            say("Used."),
+        ]);
         let question = world.mention(title);
         if title == "trigger-url-elicitation" {
             world.press_on(question, ANN, "Agree").await;
         } else if title.contains("elicitation") {
-            let mut next = world.submit(ANN, &world.press_on(question, ANN, "Answer").await, &["Ann"]).await;
+            let mut next = world
+                .submit(
+                    ANN,
+                    &world.press_on(question, ANN, "Answer").await,
+                    &["Ann"],
+                )
+                .await;
             while !next.message.is_null() {
                 assert!(next.text().contains("[Continue]"), "{}", next.text());
-                next = world.submit(ANN, &world.press(ANN, &next.message, "Continue").await, &[]).await;
+                next = world
+                    .submit(ANN, &world.press(ANN, &next.message, "Continue").await, &[])
+                    .await;
             }
         }
-        failed.extend(Some(world.answer(question).await).filter(|answer| !answer.starts_with("-# ✓")));
+        failed.extend(
+            Some(world.answer(question).await).filter(|answer| !answer.starts_with("-# ✓")),
+        );
     }
 
     world.script([say("Read.")]);
@@ -163,15 +249,33 @@ async fn every_tool_prompt_and_resource_of_the_everything_server_works() {
         ("completable", "department=Engineering, name=Alice"),
         ("resource", "resourceType=Text, resourceId=1"),
     ];
-    let prompts = world.suggestions(ANN, "prompt", json!({"name": ""})).await.into_iter().map(|name| {
-        let given = arguments.iter().find(|(part, _)| name.contains(part)).map_or("", |(_, given)| given);
-        ("prompt", json!({"name": name, "arguments": given}))
-    });
-    let resources = world.suggestions(ANN, "resource", json!({"uri": ""})).await.into_iter();
-    let commands: Vec<_> =
-        prompts.chain(resources.map(|uri| ("resource", json!({"uri": uri.replace("{resourceId}", "1")})))).collect();
+    let prompts = world
+        .suggestions(ANN, "prompt", json!({"name": ""}))
+        .await
+        .into_iter()
+        .map(|name| {
+            let given = arguments
+                .iter()
+                .find(|(part, _)| name.contains(part))
+                .map_or("", |(_, given)| given);
+            ("prompt", json!({"name": name, "arguments": given}))
+        });
+    let resources = world
+        .suggestions(ANN, "resource", json!({"uri": ""}))
+        .await
+        .into_iter();
+    let commands: Vec<_> = prompts
+        .chain(resources.map(|uri| ("resource", json!({"uri": uri.replace("{resourceId}", "1")}))))
+        .collect();
     for (command, options) in &commands {
-        world.answer(number(&world.slash_in(GENERAL, ANN, command, options.clone()).await.message["id"])).await;
+        world
+            .answer(number(
+                &world
+                    .slash_in(GENERAL, ANN, command, options.clone())
+                    .await
+                    .message["id"],
+            ))
+            .await;
     }
     assert!(commands.len() >= 13, "{commands:?}");
     assert_eq!(failed, [""; 0]);
@@ -182,23 +286,42 @@ async fn every_tool_prompt_and_resource_of_the_everything_server_works() {
 async fn the_right_tool_is_among_those_suggested_for_everyday_requests() {
     let world = with_servers(&ALL).await;
     world.command(&[]);
-    let config = Sources { file: Some(world.path("config.toml")), model: None }.load().unwrap();
+    let config = Sources {
+        file: Some(world.path("config.toml")),
+        model: None,
+    }
+    .load()
+    .unwrap();
     let toolbox = Toolbox::start(Settings::new(config), Users::Operator, Vec::new());
     toolbox.settled(std::time::Duration::from_secs(120)).await;
-    for (set, least) in include_str!("../data/requests.tsv").split("\n\n").zip([90, 60]) {
-        let requests: Vec<_> = set.lines().filter_map(|line| line.split_once('\t')).collect();
+    for (set, least) in include_str!("../data/requests.tsv")
+        .split("\n\n")
+        .zip([90, 60])
+    {
+        let requests: Vec<_> = set
+            .lines()
+            .filter_map(|line| line.split_once('\t'))
+            .collect();
         let (mut found, mut bytes) = (0, 0);
         for (request, right) in &requests {
             let suggested =
-                builtin::suggest(&toolbox, request, &Turn::default(), builtin::Effort::Glance).unwrap_or_default();
+                builtin::suggest(&toolbox, request, &Turn::default(), builtin::Effort::Glance)
+                    .unwrap_or_default();
             bytes += suggested.len();
-            if right.split(' ').any(|tool| suggested.contains(&format!("{tool}("))) {
+            if right
+                .split(' ')
+                .any(|tool| suggested.contains(&format!("{tool}(")))
+            {
                 found += 1
             } else {
                 println!("missed: {request}")
             }
         }
-        println!("{found} of {}, with {} bytes on average", requests.len(), bytes / requests.len());
+        println!(
+            "{found} of {}, with {} bytes on average",
+            requests.len(),
+            bytes / requests.len()
+        );
         assert!(found * 100 >= requests.len() * least);
     }
     toolbox.close().await;

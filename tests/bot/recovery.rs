@@ -10,7 +10,11 @@ use crate::support::*;
 async fn after_a_kill_or_a_stop_in_mid_answer_it_goes_on_from_its_last_step_in_the_same_message() {
     for is_killed in [true, false] {
         let mut world = World::started().await;
-        world.script([call("t__echo", json!({"text": "a"})), Step::Hold("Begun ", "never."), say("Afresh.")]);
+        world.script([
+            call("t__echo", json!({"text": "a"})),
+            Step::Hold("Begun ", "never."),
+            say("Afresh."),
+        ]);
         let question = world.mention("go");
         world.reply_with(question, "Begun").await;
         if is_killed {
@@ -21,7 +25,10 @@ async fn after_a_kill_or_a_stop_in_mid_answer_it_goes_on_from_its_last_step_in_t
         world.discord().nonces.clear();
         world.start().await;
         world.answer(question).await;
-        assert_eq!(world.screen(GENERAL), "-# ✓ t · echo `{\"text\":\"a\"}` · ~\nAfresh.\n[Details] [Retry]");
+        assert_eq!(
+            world.screen(GENERAL),
+            "-# ✓ t · echo `{\"text\":\"a\"}` · ~\nAfresh.\n[Details] [Retry]"
+        );
         assert_eq!(world.calls("echo").len(), 1);
     }
 }
@@ -36,7 +43,9 @@ async fn an_approval_outlives_a_kill_and_a_call_that_was_running_is_unknown_and_
     world.kill();
     world.start().await;
     world.press(OWNER, &request, "Approve").await;
-    world.until("the payment", || !world.calls("pay").is_empty()).await;
+    world
+        .until("the payment", || !world.calls("pay").is_empty())
+        .await;
     world.kill();
     world.start().await;
     assert_snapshot!(world.answer(question).await, @r#"
@@ -54,7 +63,9 @@ async fn a_turn_that_is_in_hand_at_every_crash_is_given_up() {
     world.script([Step::Hold("", "")]);
     let question = world.mention("poison");
     for tries in 1..=5 {
-        world.until("another try", || world.prompts().len() == tries).await;
+        world
+            .until("another try", || world.prompts().len() == tries)
+            .await;
         world.kill();
         world.start().await;
     }
@@ -71,12 +82,17 @@ async fn what_was_asked_while_it_was_down_is_caught_up_on_under_the_same_rules()
     tokio::time::sleep(std::time::Duration::from_millis(5)).await;
     world.start().await;
     let direct = world.discord().add_dm(OWNER);
-    world.answer(world.post(direct, OWNER, "hello", json!({}))).await;
+    world
+        .answer(world.post(direct, OWNER, "hello", json!({})))
+        .await;
     world.stop().await;
     for _ in 0..250 {
         world.post(OTHER, BOB, "chatter", json!({}));
     }
-    let missed = [world.mention_in(OTHER, ANN, "one"), world.post(direct, OWNER, "two", json!({}))];
+    let missed = [
+        world.mention_in(OTHER, ANN, "one"),
+        world.post(direct, OWNER, "two", json!({})),
+    ];
     let strange = world.mention_in(ELSEWHERE, STRANGER, "three");
     world.discord().fail("GET*/messages", 502, 0, 2);
     world.start().await;

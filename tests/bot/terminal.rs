@@ -13,17 +13,29 @@ async fn ask_reads_a_pipe_and_prints_only_the_answer_that_stands() {
         Step::Cut("Half an "),
         say("Two \u{1b}]0;title\u{7}cities."),
     ]);
-    let output = world.run(&["ask", "how", "many?"], "\u{feff}Ulm\r\nOslo\r\n").await;
+    let output = world
+        .run(&["ask", "how", "many?"], "\u{feff}Ulm\r\nOslo\r\n")
+        .await;
     assert_eq!((output.code, &*output.out), (0, "Two ]0;titlecities.\n"));
-    assert!(output.err.starts_with("✓ t · echo") && !output.err.contains('\u{1b}'), "{}", output.err);
-    assert!(world.prompt().text().contains("how many?\n\nThe input:\n\"\"\"\nUlm\nOslo\n"));
+    assert!(
+        output.err.starts_with("✓ t · echo") && !output.err.contains('\u{1b}'),
+        "{}",
+        output.err
+    );
+    assert!(
+        world
+            .prompt()
+            .text()
+            .contains("how many?\n\nThe input:\n\"\"\"\nUlm\nOslo\n")
+    );
 }
 
 #[tokio::test]
 async fn without_a_terminal_a_call_that_asks_first_is_denied_with_the_way_to_allow_it() {
     let world = World::new().await;
     world.script([call("t__pay", json!({"to": "carol"})), say("Not paid.")]);
-    let report: Value = serde_json::from_str(&world.run(&["ask", "--json", "pay"], "").await.out).unwrap();
+    let report: Value =
+        serde_json::from_str(&world.run(&["ask", "--json", "pay"], "").await.out).unwrap();
     assert_snapshot!(format!("{:#}", json!([report["ending"], report["answer"], report["calls"]])), @r#"
     [
       "answered",
@@ -55,15 +67,27 @@ async fn ask_fails_plainly_without_a_question_or_a_model() {
         (&["ask", "hi"], b"", "cannot be reached"),
     ] {
         let output = world.run(arguments, input).await;
-        assert!(output.code == 1 && output.out.is_empty() && output.err.contains(said), "{}", output.err);
+        assert!(
+            output.code == 1 && output.out.is_empty() && output.err.contains(said),
+            "{}",
+            output.err
+        );
     }
 }
 
 #[tokio::test]
 async fn chat_remembers_until_it_is_reset() {
     let world = World::new().await;
-    assert_eq!(world.run(&["chat"], "the word is quince\nquit\nunheard\n").await.out, "Noted.\n");
-    let output = world.run(&["chat"], "which word?\n/reset\nand now?\n/tools\n").await;
+    assert_eq!(
+        world
+            .run(&["chat"], "the word is quince\nquit\nunheard\n")
+            .await
+            .out,
+        "Noted.\n"
+    );
+    let output = world
+        .run(&["chat"], "which word?\n/reset\nand now?\n/tools\n")
+        .await;
     assert_snapshot!(output.out, @r"
     Noted.
     Starting afresh.
@@ -93,7 +117,11 @@ async fn chat_remembers_until_it_is_reset() {
     The tools take about 1045 of 8192 tokens (12%), so all are offered.
     ");
     assert_eq!(
-        world.prompts().iter().map(|prompt| prompt.text().contains("quince")).collect::<Vec<_>>(),
+        world
+            .prompts()
+            .iter()
+            .map(|prompt| prompt.text().contains("quince"))
+            .collect::<Vec<_>>(),
         [true, true, false]
     );
 }
@@ -127,12 +155,24 @@ async fn other_hosts_files_work_as_they_are() {
         ),
     ];
     for (file, present, absent) in files {
-        let as_typed =
-            format!("\u{feff}// servers\r\n{}", format!("{file:#}").replace("\n}", ",\n}").replace('\n', "\r\n"));
-        world.write("servers.json", as_typed.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+        let as_typed = format!(
+            "\u{feff}// servers\r\n{}",
+            format!("{file:#}")
+                .replace("\n}", ",\n}")
+                .replace('\n', "\r\n")
+        );
+        world.write(
+            "servers.json",
+            as_typed
+                .encode_utf16()
+                .flat_map(u16::to_le_bytes)
+                .collect::<Vec<_>>(),
+        );
         let output = world.run(&["tools", "--config", "servers.json"], "").await;
         assert!(
-            output.out.contains(present) && !output.out.contains(absent) && !output.out.contains("`allow`"),
+            output.out.contains(present)
+                && !output.out.contains(absent)
+                && !output.out.contains("`allow`"),
             "{file}\n{}{}",
             output.out,
             output.err
@@ -144,8 +184,13 @@ async fn other_hosts_files_work_as_they_are() {
         json!({"llm": {"model": "fake:latest", "baseUrl": world.model_url, "temperature": 0.1, "maxTokens": 99}})
             .to_string(),
     );
-    world.run(&["ask", "--config", "bridge_config.json", "hi"], "").await;
-    assert_eq!(world.prompt().0["options"], json!({"num_ctx": 8192, "num_predict": 99, "temperature": 0.1}));
+    world
+        .run(&["ask", "--config", "bridge_config.json", "hi"], "")
+        .await;
+    assert_eq!(
+        world.prompt().0["options"],
+        json!({"num_ctx": 8192, "num_predict": 99, "temperature": 0.1})
+    );
 }
 
 #[tokio::test]
@@ -168,7 +213,9 @@ async fn a_mistake_in_the_configuration_gets_one_message_and_exit_code_78() {
     let mut said = String::new();
     for mistake in mistakes {
         world.write("wrong.toml", mistake);
-        let output = world.run(&["ask", "hi", "--config", "wrong.toml"], "").await;
+        let output = world
+            .run(&["ask", "hi", "--config", "wrong.toml"], "")
+            .await;
         assert_eq!(output.code, 78, "{mistake}");
         said += &output.err;
     }
@@ -191,12 +238,23 @@ async fn a_mistake_in_the_configuration_gets_one_message_and_exit_code_78() {
 #[tokio::test]
 async fn the_example_configuration_is_valid_also_with_every_line_in_force() {
     let mut world = World::new().await;
-    ["GITHUB_TOKEN", "SEARCH_KEY"].iter().for_each(|name| world.set_env(name, "placeholder"));
+    ["GITHUB_TOKEN", "SEARCH_KEY"]
+        .iter()
+        .for_each(|name| world.set_env(name, "placeholder"));
     world.write("mcp-servers.json", "{\"mcpServers\": {}}");
     let example = include_str!("../../config.example.toml");
-    for text in [example.to_owned(), example.replace("\n#", "\n").replace("\n ", "\n# ")] {
+    for text in [
+        example.to_owned(),
+        example.replace("\n#", "\n").replace("\n ", "\n# "),
+    ] {
         world.write("example.toml", text);
-        let output = world.run(&["backup", "copy.db", "--config", "example.toml"], "").await;
-        assert!(output.err.contains("there is no database"), "{}", output.err);
+        let output = world
+            .run(&["backup", "copy.db", "--config", "example.toml"], "")
+            .await;
+        assert!(
+            output.err.contains("there is no database"),
+            "{}",
+            output.err
+        );
     }
 }

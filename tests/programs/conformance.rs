@@ -22,14 +22,22 @@ impl Caller for Agreeable {
 
     async fn ask(&self, form: Form) -> FormReply {
         FormReply::Accept(
-            form.fields.iter().filter_map(|field| Some((field.key.clone(), field.read("").ok()??))).collect(),
+            form.fields
+                .iter()
+                .filter_map(|field| Some((field.key.clone(), field.read("").ok()??)))
+                .collect(),
         )
     }
 }
 
 fn invented_arguments(tool: &Tool) -> Arguments {
-    let required =
-        tool.schema.get("required").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
+    let required = tool
+        .schema
+        .get("required")
+        .and_then(Value::as_array)
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str);
     let value = |name: &str| match tool.schema["properties"][name]["type"].as_str() {
         Some("number" | "integer") => json!(2),
         Some("boolean") => json!(true),
@@ -49,18 +57,33 @@ async fn use_all(toolbox: &Toolbox, context: &Value) -> Result<Vec<String>> {
         Some(given) => (given.iter())
             .filter_map(|call| {
                 Some((
-                    catalog.tools.iter().find(|tool| call["name"] == tool.title)?,
+                    catalog
+                        .tools
+                        .iter()
+                        .find(|tool| call["name"] == tool.title)?,
                     call["arguments"].as_object()?.clone(),
                 ))
             })
             .collect(),
-        None => catalog.tools.iter().map(|tool| (tool, invented_arguments(tool))).collect(),
+        None => catalog
+            .tools
+            .iter()
+            .map(|tool| (tool, invented_arguments(tool)))
+            .collect(),
     };
     for (tool, arguments) in calls {
-        outcomes.push(toolbox.run(tool, arguments, || (Turn::default(), 1000), &Agreeable).await);
+        outcomes.push(
+            toolbox
+                .run(tool, arguments, || (Turn::default(), 1000), &Agreeable)
+                .await,
+        );
     }
     for prompt in &server.listing().prompts {
-        outcomes.push(server.get_prompt(&prompt.name, Arguments::new(), &Agreeable).await);
+        outcomes.push(
+            server
+                .get_prompt(&prompt.name, Arguments::new(), &Agreeable)
+                .await,
+        );
     }
     for resource in &server.listing().resources {
         outcomes.push(server.read_resource(&resource.uri, &Agreeable).await);
@@ -74,30 +97,55 @@ async fn use_all(toolbox: &Toolbox, context: &Value) -> Result<Vec<String>> {
 }
 
 async fn consent(page: url::Url) -> Result<String> {
-    let browser = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build()?;
-    Ok(browser.get(page).send().await?.headers().get("location").context("no redirect")?.to_str()?.into())
+    let browser = reqwest::Client::builder()
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        .build()?;
+    Ok(browser
+        .get(page)
+        .send()
+        .await?
+        .headers()
+        .get("location")
+        .context("no redirect")?
+        .to_str()?
+        .into())
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     packllama::install_tls();
-    let context: Value = serde_json::from_str(&std::env::var("MCP_CONFORMANCE_CONTEXT").unwrap_or("{}".into()))?;
+    let context: Value =
+        serde_json::from_str(&std::env::var("MCP_CONFORMANCE_CONTEXT").unwrap_or("{}".into()))?;
     let oauth = OAuth {
         client_id: context["client_id"].as_str().map(String::from),
         client_secret: context["client_secret"].as_str().map(String::from),
         client_metadata_url: Some("https://conformance-test.local/client-metadata.json".into()),
         ..OAuth::default()
     };
-    let (data, server) =
-        (tempfile::tempdir()?, Server { url: std::env::args().next_back(), oauth, ..Server::default() });
-    let mut config = Config { data_dir: data.path().into(), ..Config::default() };
+    let (data, server) = (
+        tempfile::tempdir()?,
+        Server {
+            url: std::env::args().next_back(),
+            oauth,
+            ..Server::default()
+        },
+    );
+    let mut config = Config {
+        data_dir: data.path().into(),
+        ..Config::default()
+    };
     config.mcp.servers.insert(NAME.into(), server.clone());
     for logins in 0.. {
         let toolbox = Toolbox::start(Settings::new(config.clone()), Users::Operator, Vec::new());
         let problems = use_all(&toolbox, &context).await?;
         toolbox.close().await;
         eprintln!("{problems:?}");
-        if logins == MOST_LOGINS || !problems.iter().any(|problem| problem.contains("packllama login")) {
+        if logins == MOST_LOGINS
+            || !problems
+                .iter()
+                .any(|problem| problem.contains("packllama login"))
+        {
             break;
         }
         tools::login(&server, &config, consent).await?;

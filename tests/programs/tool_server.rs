@@ -26,9 +26,19 @@ fn send(mut message: Value) {
 }
 
 fn record(tool: &str, arguments: &Value) {
-    let mut log = std::fs::OpenOptions::new().append(true).create(true).open(std::env::args().nth(1).unwrap()).unwrap();
-    log.write_all(format!("{}\n", json!({"tool": tool, "arguments": arguments, "pid": std::process::id()})).as_bytes())
+    let mut log = std::fs::OpenOptions::new()
+        .append(true)
+        .create(true)
+        .open(std::env::args().nth(1).unwrap())
         .unwrap();
+    log.write_all(
+        format!(
+            "{}\n",
+            json!({"tool": tool, "arguments": arguments, "pid": std::process::id()})
+        )
+        .as_bytes(),
+    )
+    .unwrap();
 }
 
 fn text(said: impl Into<String>) -> Value {
@@ -40,26 +50,66 @@ fn tools() -> Vec<Value> {
         let schema = json!({"type": "object", "properties": properties});
         json!({"name": name, "description": description, "inputSchema": schema, "annotations": {"readOnlyHint": true, "openWorldHint": false}})
     };
-    let plain = ["fail", "crash", "freeze", "noisy", "environment", "picture", "interview", "grow", "spawn"];
-    let mut all: Vec<_> = plain.iter().map(|name| reading(name, name, json!({}))).collect();
-    all.push(reading("echo", "Repeat a text.", json!({"text": {"type": "string"}})));
-    all.push(reading("dump", "Print numbered lines.", json!({"lines": {"type": "integer"}})));
-    all.push(reading("wait", "Wait for a file to exist.", json!({"file": {"type": "string"}})));
+    let plain = [
+        "fail",
+        "crash",
+        "freeze",
+        "noisy",
+        "environment",
+        "picture",
+        "interview",
+        "grow",
+        "spawn",
+    ];
+    let mut all: Vec<_> = plain
+        .iter()
+        .map(|name| reading(name, name, json!({})))
+        .collect();
+    all.push(reading(
+        "echo",
+        "Repeat a text.",
+        json!({"text": {"type": "string"}}),
+    ));
+    all.push(reading(
+        "dump",
+        "Print numbered lines.",
+        json!({"lines": {"type": "integer"}}),
+    ));
+    all.push(reading(
+        "wait",
+        "Wait for a file to exist.",
+        json!({"file": {"type": "string"}}),
+    ));
     let payment = json!({"type": "object", "properties": {"to": {"type": "string"}, "file": {"type": "string"}}, "required": ["to"]});
     all.push(json!({"name": "pay", "description": std::env::var("PAY").unwrap_or("Send money.".into()), "inputSchema": payment}));
-    all.extend(GROWN.load(Ordering::SeqCst).then(|| reading("sprout", "New.", json!({}))));
+    all.extend(
+        GROWN
+            .load(Ordering::SeqCst)
+            .then(|| reading("sprout", "New.", json!({}))),
+    );
     let extra = std::env::var("EXTRA_TOOLS").map_or(0, |count| count.parse().unwrap());
-    let topic = |number| if number == 7 { "alpaca shearing appointments".into() } else { format!("ledger {number}") };
+    let topic = |number| {
+        if number == 7 {
+            "alpaca shearing appointments".into()
+        } else {
+            format!("ledger {number}")
+        }
+    };
     all.extend((0..extra).map(|number| {
-        reading(&format!("lookup_{number}"), &format!("Look up {}.", topic(number)), json!({"id": {"type": "string"}}))
+        reading(
+            &format!("lookup_{number}"),
+            &format!("Look up {}.", topic(number)),
+            json!({"id": {"type": "string"}}),
+        )
     }));
     all
 }
 
 fn interview(params: &Value) -> Value {
-    let mut properties =
-        json!({"name": {"type": "string", "title": "Your name"}, "age": {"type": "integer", "minimum": 0}});
-    ["c", "d", "e"].iter().for_each(|key| properties[key] = json!({"type": "boolean", "default": true}));
+    let mut properties = json!({"name": {"type": "string", "title": "Your name"}, "age": {"type": "integer", "minimum": 0}});
+    ["c", "d", "e"]
+        .iter()
+        .for_each(|key| properties[key] = json!({"type": "boolean", "default": true}));
     properties["colour"] = json!({"type": "string", "oneOf": [{"const": "#088", "title": "Teal"}]});
     let schema = json!({"type": "object", "properties": properties, "required": ["name"]});
     let mut question = json!({"method": "elicitation/create", "params": {"mode": "form", "message": "Who are you?", "requestedSchema": schema}});
@@ -120,14 +170,23 @@ fn call(params: &Value) -> Value {
                 json!({"method": "notifications/tools/list_changed", "params": if is_modern() { meta } else { json!({}) }}),
             );
         }
-        "spawn" => record("grandchild", &std::process::Command::new("sleep").arg("600").spawn().unwrap().id().into()),
+        "spawn" => record(
+            "grandchild",
+            &std::process::Command::new("sleep")
+                .arg("600")
+                .spawn()
+                .unwrap()
+                .id()
+                .into(),
+        ),
         _ => {}
     }
     json!({"content": [], "structuredContent": {"ran": name}})
 }
 
 fn result(method: &str, params: &Value) -> Option<Value> {
-    let capabilities = json!({"tools": {"listChanged": true}, "prompts": {}, "resources": {}, "completions": {}});
+    let capabilities =
+        json!({"tools": {"listChanged": true}, "prompts": {}, "resources": {}, "completions": {}});
     let (info, advice) = (json!({"name": "test", "version": "1"}), "Echo sparingly.");
     Some(match method {
         "initialize" if !is_modern() => {
@@ -148,7 +207,9 @@ fn result(method: &str, params: &Value) -> Option<Value> {
         "completion/complete" => json!({"completion": {"values": ["Paris"]}}),
         "resources/list" => json!({"resources": [{"uri": "note://a", "name": "A note"}]}),
         "resources/templates/list" => json!({"resourceTemplates": []}),
-        "resources/read" => json!({"contents": [{"uri": "note://a", "text": "The note says quince."}]}),
+        "resources/read" => {
+            json!({"contents": [{"uri": "note://a", "text": "The note says quince."}]})
+        }
         _ => return None,
     })
 }
@@ -156,7 +217,13 @@ fn result(method: &str, params: &Value) -> Option<Value> {
 fn handle(message: &Value) {
     let (id, params) = (&message["id"], &message["params"]);
     match message["method"].as_str() {
-        None => ANSWER.lock().unwrap().take().unwrap().send(message["result"].clone()).unwrap(),
+        None => ANSWER
+            .lock()
+            .unwrap()
+            .take()
+            .unwrap()
+            .send(message["result"].clone())
+            .unwrap(),
         Some("subscriptions/listen") => {
             *SUBSCRIPTION.lock().unwrap() = id.clone();
             let params = json!({"_meta": {"io.modelcontextprotocol/subscriptionId": id}, "notifications": params["notifications"]});
@@ -177,7 +244,12 @@ fn handle(message: &Value) {
 }
 
 pub fn main() {
-    for line in std::io::stdin().lock().lines().map_while(Result::ok).filter(|_| !FROZEN.load(Ordering::SeqCst)) {
+    for line in std::io::stdin()
+        .lock()
+        .lines()
+        .map_while(Result::ok)
+        .filter(|_| !FROZEN.load(Ordering::SeqCst))
+    {
         std::thread::spawn(move || handle(&serde_json::from_str(&line).unwrap()));
     }
 }

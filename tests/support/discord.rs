@@ -74,7 +74,9 @@ pub fn user(id: u64) -> Value {
 }
 
 pub fn number(id: &Value) -> u64 {
-    id.as_str().and_then(|id| id.parse().ok()).unwrap_or_default()
+    id.as_str()
+        .and_then(|id| id.parse().ok())
+        .unwrap_or_default()
 }
 
 pub fn now() -> String {
@@ -82,12 +84,19 @@ pub fn now() -> String {
 }
 
 pub fn merge(into: &mut Value, more: &Value) {
-    more.as_object().into_iter().flatten().for_each(|(key, value)| into[key] = value.clone());
+    more.as_object()
+        .into_iter()
+        .flatten()
+        .for_each(|(key, value)| into[key] = value.clone());
 }
 
 impl Discord {
     pub fn new() -> Self {
-        let mut discord = Self { reads_content: true, shards: 1, ..Self::default() };
+        let mut discord = Self {
+            reads_content: true,
+            shards: 1,
+            ..Self::default()
+        };
         for (id, guild) in [(GENERAL, GUILD), (OTHER, GUILD), (ELSEWHERE, FOREIGN_GUILD)] {
             discord.add_channel(id, guild, &json!({}));
         }
@@ -95,15 +104,22 @@ impl Discord {
     }
 
     pub fn next_id(&mut self) -> u64 {
-        self.last_id =
-            (self.last_id + 1).max((jiff::Timestamp::now().as_millisecond() as u64 - 1_420_070_400_000) << 22 | 1);
+        self.last_id = (self.last_id + 1)
+            .max((jiff::Timestamp::now().as_millisecond() as u64 - 1_420_070_400_000) << 22 | 1);
         self.last_id
     }
 
     pub fn add_channel(&mut self, id: u64, guild: u64, more: &Value) -> Value {
         let mut channel = json!({"id": id.to_string(), "type": 0, "name": format!("room-{id}"), "guild_id": guild.to_string(), "position": 0});
         merge(&mut channel, more);
-        self.dispatch(if channel["type"] == 11 { "THREAD_CREATE" } else { "CHANNEL_CREATE" }, &channel);
+        self.dispatch(
+            if channel["type"] == 11 {
+                "THREAD_CREATE"
+            } else {
+                "CHANNEL_CREATE"
+            },
+            &channel,
+        );
         self.channels.insert(id, channel.clone());
         channel
     }
@@ -115,7 +131,10 @@ impl Discord {
 
     /// Returns the channel.
     pub fn add_dm(&mut self, with: u64) -> u64 {
-        self.channels.insert(with + 1000, json!({"id": (with + 1000).to_string(), "type": 1}));
+        self.channels.insert(
+            with + 1000,
+            json!({"id": (with + 1000).to_string(), "type": 1}),
+        );
         with + 1000
     }
 
@@ -128,14 +147,26 @@ impl Discord {
     }
 
     pub fn member(&self, id: u64) -> Value {
-        let roles: Vec<_> = self.roles.get(&id).into_iter().flatten().map(u64::to_string).collect();
+        let roles: Vec<_> = self
+            .roles
+            .get(&id)
+            .into_iter()
+            .flatten()
+            .map(u64::to_string)
+            .collect();
         json!({"user": user(id), "roles": roles, "joined_at": now(), "deaf": false, "mute": false, "flags": 0})
     }
 
     /// What the gateway adds to an event in a server.
     pub fn whereabouts(&self, channel: u64, person: u64) -> Value {
-        let guild = self.channels.get(&channel).and_then(|channel| channel.get("guild_id"));
-        guild.map_or(json!({}), |guild| json!({"guild_id": guild, "member": self.member(person)}))
+        let guild = self
+            .channels
+            .get(&channel)
+            .and_then(|channel| channel.get("guild_id"));
+        guild.map_or(
+            json!({}),
+            |guild| json!({"guild_id": guild, "member": self.member(person)}),
+        )
     }
 
     pub fn guild(&self, id: u64) -> Value {
@@ -158,9 +189,15 @@ impl Discord {
             "preferred_locale": "en-US", "joined_at": now(), "large": false, "premium_progress_bar_enabled": false, "member_count": 5,
             "members": [self.member(BOT)], "channels": channels, "threads": threads,
         });
-        for list in
-            ["emojis", "features", "stickers", "voice_states", "presences", "stage_instances", "guild_scheduled_events"]
-        {
+        for list in [
+            "emojis",
+            "features",
+            "stickers",
+            "voice_states",
+            "presences",
+            "stage_instances",
+            "guild_scheduled_events",
+        ] {
             guild[list] = json!([]);
         }
         for level in [
@@ -190,8 +227,15 @@ impl Discord {
         self.messages.insert(id, message.clone());
         if !is_private(message) {
             let mut heard = message.clone();
-            merge(&mut heard, &self.whereabouts(channel, number(&message["author"]["id"])));
-            if let Some(channel) = self.channels.get_mut(&channel).filter(|_| event == "MESSAGE_CREATE") {
+            merge(
+                &mut heard,
+                &self.whereabouts(channel, number(&message["author"]["id"])),
+            );
+            if let Some(channel) = self
+                .channels
+                .get_mut(&channel)
+                .filter(|_| event == "MESSAGE_CREATE")
+            {
                 channel["last_message_id"] = message["id"].clone();
             }
             self.dispatch(event, &heard);
@@ -201,14 +245,21 @@ impl Discord {
 
     pub fn delete(&mut self, id: u64) {
         let channel = self.messages.remove(&id).unwrap()["channel_id"].clone();
-        self.dispatch("MESSAGE_DELETE", &json!({"id": id.to_string(), "channel_id": channel}));
+        self.dispatch(
+            "MESSAGE_DELETE",
+            &json!({"id": id.to_string(), "channel_id": channel}),
+        );
     }
 
     /// The bot's public messages.
     pub fn posts(&self, channel: u64) -> impl DoubleEndedIterator<Item = &Value> {
-        let is_ours =
-            move |message: &&Value| number(&message["channel_id"]) == channel && message["author"]["bot"] == true;
-        self.messages.values().filter(is_ours).filter(|message| !is_private(message))
+        let is_ours = move |message: &&Value| {
+            number(&message["channel_id"]) == channel && message["author"]["bot"] == true
+        };
+        self.messages
+            .values()
+            .filter(is_ours)
+            .filter(|message| !is_private(message))
     }
 
     pub fn reply_to(&self, question: u64) -> Option<&Value> {
@@ -219,11 +270,20 @@ impl Discord {
     }
 
     pub fn file_text(&self, attachment: &Value) -> String {
-        String::from_utf8_lossy(&self.files[&format!("/attachments/{}/file", number(&attachment["id"]))]).into()
+        String::from_utf8_lossy(
+            &self.files[&format!("/attachments/{}/file", number(&attachment["id"]))],
+        )
+        .into()
     }
 
     pub fn fail(&mut self, matching: &'static str, status: u16, code: u64, times: usize) {
-        self.faults.push(Fault { matching, status, code, times, carried_out: false });
+        self.faults.push(Fault {
+            matching,
+            status,
+            code,
+            times,
+            carried_out: false,
+        });
     }
 }
 

@@ -23,7 +23,8 @@ impl Discord {
 
     fn dispatch_to(&mut self, shard: u64, event: &str, data: &Value) {
         if let Some(session) = self.sessions.get_mut(&shard) {
-            let frame = json!({"op": 0, "t": event, "s": session.sent.len() + 1, "d": data}).to_string();
+            let frame =
+                json!({"op": 0, "t": event, "s": session.sent.len() + 1, "d": data}).to_string();
             session.socket.send(frame.clone().into()).ok();
             session.sent.push(frame);
         }
@@ -32,7 +33,13 @@ impl Discord {
     pub fn drop_gateway(&mut self, resumable: bool) {
         for session in self.sessions.values() {
             let code = if resumable { 4000 } else { 4009 };
-            session.socket.send(Message::Close(Some(CloseFrame { code: code.into(), reason: "".into() }))).ok();
+            session
+                .socket
+                .send(Message::Close(Some(CloseFrame {
+                    code: code.into(),
+                    reason: "".into(),
+                })))
+                .ok();
         }
         self.sessions.retain(|_, _| resumable);
     }
@@ -43,23 +50,38 @@ impl Discord {
             Some(1) => send(json!({"op": 11}).to_string()),
             Some(2) => {
                 if data["intents"].as_u64().unwrap() & 1 << 15 != 0 && !self.reads_content {
-                    self.violations.push("asked for an intent that is off".into());
+                    self.violations
+                        .push("asked for an intent that is off".into());
                 }
                 let (shard, shards) = (data["shard"][0].as_u64().unwrap(), self.shards);
-                self.sessions.insert(shard, Session { sent: Vec::new(), socket: socket.clone() });
-                let guilds = [GUILD, FOREIGN_GUILD].into_iter().filter(|guild| (guild >> 22) % shards == shard);
+                self.sessions.insert(
+                    shard,
+                    Session {
+                        sent: Vec::new(),
+                        socket: socket.clone(),
+                    },
+                );
+                let guilds = [GUILD, FOREIGN_GUILD]
+                    .into_iter()
+                    .filter(|guild| (guild >> 22) % shards == shard);
                 let ready = json!({
                     "v": 10, "user": user(BOT), "session_id": shard.to_string(), "resume_gateway_url": self.gateway_url, "shard": data["shard"],
                     "guilds": guilds.clone().map(|id| json!({"id": id.to_string(), "unavailable": true})).collect::<Value>(),
                     "application": {"id": BOT.to_string(), "flags": 0},
                 });
                 self.dispatch_to(shard, "READY", &ready);
-                guilds.for_each(|guild| self.dispatch_to(shard, "GUILD_CREATE", &self.guild(guild)));
+                guilds
+                    .for_each(|guild| self.dispatch_to(shard, "GUILD_CREATE", &self.guild(guild)));
             }
             Some(6) => match self.sessions.get_mut(&number(&data["session_id"])) {
                 Some(session) => {
                     session.socket = socket.clone();
-                    session.sent.iter().skip(data["seq"].as_u64().unwrap() as usize).cloned().for_each(send);
+                    session
+                        .sent
+                        .iter()
+                        .skip(data["seq"].as_u64().unwrap() as usize)
+                        .cloned()
+                        .for_each(send);
                     self.dispatch_to(number(&data["session_id"]), "RESUMED", &json!({}));
                 }
                 None => send(json!({"op": 9, "d": false}).to_string()),
@@ -70,9 +92,15 @@ impl Discord {
 }
 
 pub async fn serve(discord: Arc<Mutex<Discord>>, stream: tokio::net::TcpStream) {
-    let Ok(mut socket) = tokio_tungstenite::accept_async(stream).await else { return };
+    let Ok(mut socket) = tokio_tungstenite::accept_async(stream).await else {
+        return;
+    };
     let (sender, mut outbox) = mpsc::unbounded_channel();
-    sender.send(Message::from(json!({"op": 10, "d": {"heartbeat_interval": 41250}}).to_string())).unwrap();
+    sender
+        .send(Message::from(
+            json!({"op": 10, "d": {"heartbeat_interval": 41250}}).to_string(),
+        ))
+        .unwrap();
     loop {
         tokio::select! {
             Some(frame) = outbox.recv() => if socket.send(frame).await.is_err() { return },

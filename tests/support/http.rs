@@ -19,16 +19,31 @@ pub type Response = hyper::Response<UnsyncBoxBody<Bytes, Infallible>>;
 pub type Handler = Arc<dyn Fn(Request) -> BoxFuture<'static, Option<Response>> + Send + Sync>;
 
 pub fn json(status: u16, body: &Value) -> Response {
-    bytes(status, if body.is_null() { Bytes::new() } else { body.to_string().into() }, "application/json")
+    bytes(
+        status,
+        if body.is_null() {
+            Bytes::new()
+        } else {
+            body.to_string().into()
+        },
+        "application/json",
+    )
 }
 
 pub fn bytes(status: u16, body: Bytes, kind: &str) -> Response {
-    hyper::Response::builder().status(status).header("content-type", kind).body(Full::new(body).boxed_unsync()).unwrap()
+    hyper::Response::builder()
+        .status(status)
+        .header("content-type", kind)
+        .body(Full::new(body).boxed_unsync())
+        .unwrap()
 }
 
 pub fn stream(kind: &str, chunks: impl Stream<Item = String> + Send + 'static) -> Response {
     let body = StreamBody::new(chunks.map(|chunk| Ok(Frame::data(chunk.into()))));
-    hyper::Response::builder().header("content-type", kind).body(BodyExt::boxed_unsync(body)).unwrap()
+    hyper::Response::builder()
+        .header("content-type", kind)
+        .body(BodyExt::boxed_unsync(body))
+        .unwrap()
 }
 
 /// Returns the address, as `127.0.0.1:port`.
@@ -52,7 +67,9 @@ async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, handler: Handler) {
         async move {
             let (head, body) = request.into_parts();
             let body = body.collect().await.map_err(|_| "cut")?.to_bytes();
-            handler(Request::from_parts(head, body)).await.ok_or("dropped")
+            handler(Request::from_parts(head, body))
+                .await
+                .ok_or("dropped")
         }
     });
     hyper::server::conn::http1::Builder::new()
@@ -62,16 +79,24 @@ async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, handler: Handler) {
 }
 
 pub async fn plain(handler: Handler) -> String {
-    format!("http://{}", listen(move |stream| serve(stream, handler.clone())).await)
+    format!(
+        "http://{}",
+        listen(move |stream| serve(stream, handler.clone())).await
+    )
 }
 
 /// A proxy at which every tunnel ends in `handler`, posing as Discord. Returns its URL and the certificate to trust.
 pub async fn proxy(handler: Handler) -> (String, String) {
     packllama::install_tls();
-    let made = rcgen::generate_simple_self_signed(["discord.com".into(), "cdn.discordapp.com".into()]).unwrap();
+    let made =
+        rcgen::generate_simple_self_signed(["discord.com".into(), "cdn.discordapp.com".into()])
+            .unwrap();
     let key = rustls::pki_types::PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
-    let tls =
-        rustls::ServerConfig::builder_with_provider(rustls::crypto::CryptoProvider::get_default().unwrap().clone());
+    let tls = rustls::ServerConfig::builder_with_provider(
+        rustls::crypto::CryptoProvider::get_default()
+            .unwrap()
+            .clone(),
+    );
     let tls = tls
         .with_safe_default_protocol_versions()
         .unwrap()
@@ -83,7 +108,11 @@ pub async fn proxy(handler: Handler) -> (String, String) {
         let (tls, handler) = (tls.clone(), handler.clone());
         async move {
             let (mut stream, mut head) = (BufReader::new(stream), String::new());
-            while stream.read_line(&mut head).await.is_ok_and(|length| length > 2) {}
+            while stream
+                .read_line(&mut head)
+                .await
+                .is_ok_and(|length| length > 2)
+            {}
             stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.ok();
             if let Ok(stream) = tls.accept(stream).await {
                 serve(stream, handler).await;

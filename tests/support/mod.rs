@@ -1,6 +1,10 @@
 //! A world for the real binary to run in: Discord and Ollama on loopback, and the things that people do there.
 
-#![allow(dead_code, unused_imports, reason = "the tests and the benchmark each use a part")]
+#![allow(
+    dead_code,
+    unused_imports,
+    reason = "the tests and the benchmark each use a part"
+)]
 
 pub mod discord;
 mod gateway;

@@ -37,7 +37,10 @@ impl Request {
     }
 
     pub fn text(&self) -> String {
-        self.messages().iter().map(|message| format!("{}\n", message["content"].as_str().unwrap_or_default())).collect()
+        self.messages()
+            .iter()
+            .map(|message| format!("{}\n", message["content"].as_str().unwrap_or_default()))
+            .collect()
     }
 
     pub fn last(&self) -> &str {
@@ -63,7 +66,12 @@ impl Request {
 
     fn rendered(&self) -> String {
         let said = self.messages().iter().map(|message| {
-            format!("<{}>{}{}", message["role"], message["content"].as_str().unwrap(), message["tool_calls"])
+            format!(
+                "<{}>{}{}",
+                message["role"],
+                message["content"].as_str().unwrap(),
+                message["tool_calls"]
+            )
         });
         self.0["tools"].to_string() + &said.collect::<String>()
     }
@@ -109,29 +117,77 @@ impl Model {
             busy: Arc::default(),
         }));
         let served = model.clone();
-        (model, http::plain(Arc::new(move |request| Box::pin(serve(served.clone(), request)))).await)
+        (
+            model,
+            http::plain(Arc::new(move |request| {
+                Box::pin(serve(served.clone(), request))
+            }))
+            .await,
+        )
     }
 
     /// The next replies, in order. The last one repeats.
     pub fn script(&mut self, steps: impl IntoIterator<Item = Step>) {
         let mut steps: Vec<_> = steps.into_iter().collect();
-        self.brain = Box::new(move |_| if steps.len() > 1 { steps.remove(0) } else { steps[0].clone() });
+        self.brain = Box::new(move |_| {
+            if steps.len() > 1 {
+                steps.remove(0)
+            } else {
+                steps[0].clone()
+            }
+        });
     }
 
     fn check(&mut self, request: &Request) {
         let (body, messages) = (&request.0, request.messages());
-        let calls: Vec<_> = messages.iter().filter_map(|message| message["tool_calls"].as_array()).flatten().collect();
-        let results = messages.iter().filter(|message| message["role"] == "tool").count();
+        let calls: Vec<_> = messages
+            .iter()
+            .filter_map(|message| message["tool_calls"].as_array())
+            .flatten()
+            .collect();
+        let results = messages
+            .iter()
+            .filter(|message| message["role"] == "tool")
+            .count();
         let rules = [
-            ("may be truncated", body["truncate"] != false || body["shift"] != false),
-            ("has no context or keep_alive", !body["options"]["num_ctx"].is_u64() || !body["keep_alive"].is_u64()),
+            (
+                "may be truncated",
+                body["truncate"] != false || body["shift"] != false,
+            ),
+            (
+                "has no context or keep_alive",
+                !body["options"]["num_ctx"].is_u64() || !body["keep_alive"].is_u64(),
+            ),
             ("leaves thinking to chance", body["think"].is_null()),
-            ("has arguments that are no object", calls.iter().any(|call| !call["function"]["arguments"].is_object())),
-            ("has a call without a result", calls.len() != results && !request.is_warm_up()),
-            ("has not one system message", messages.iter().filter(|message| message["role"] == "system").count() != 1),
-            ("has tools for a model without", body["tools"].is_array() && !self.capabilities.contains(&"tools")),
+            (
+                "has arguments that are no object",
+                calls
+                    .iter()
+                    .any(|call| !call["function"]["arguments"].is_object()),
+            ),
+            (
+                "has a call without a result",
+                calls.len() != results && !request.is_warm_up(),
+            ),
+            (
+                "has not one system message",
+                messages
+                    .iter()
+                    .filter(|message| message["role"] == "system")
+                    .count()
+                    != 1,
+            ),
+            (
+                "has tools for a model without",
+                body["tools"].is_array() && !self.capabilities.contains(&"tools"),
+            ),
         ];
-        self.violations.extend(rules.iter().filter(|(_, broken)| *broken).map(|(rule, _)| format!("a request {rule}")));
+        self.violations.extend(
+            rules
+                .iter()
+                .filter(|(_, broken)| *broken)
+                .map(|(rule, _)| format!("a request {rule}")),
+        );
     }
 }
 
@@ -140,22 +196,39 @@ async fn serve(shared: Arc<Mutex<Model>>, request: http::Request) -> Option<Resp
     let name = body["model"].as_str().unwrap_or_default().to_owned();
     {
         let mut model = Some(shared.lock()).filter(|model| !model.down)?;
-        let listed: Vec<_> =
-            model.installed.iter().map(|name| json!({"name": name, "size": 100, "size_vram": model.on_gpu})).collect();
+        let listed: Vec<_> = model
+            .installed
+            .iter()
+            .map(|name| json!({"name": name, "size": 100, "size_vram": model.on_gpu}))
+            .collect();
         let (status, answer) = match request.uri().path() {
             "/api/version" => (200, json!({"version": "0.24.0"})),
             "/api/tags" | "/api/ps" => (200, json!({"models": listed})),
-            "/api/pull" if name.contains("misspelt") => {
-                (200, json!({"error": "pull model manifest: file does not exist"}))
+            "/api/pull" if name.contains("misspelt") => (
+                200,
+                json!({"error": "pull model manifest: file does not exist"}),
+            ),
+            "/api/pull" => {
+                (
+                    model.installed.push(name),
+                    (200, json!({"status": "success"})),
+                )
+                    .1
             }
-            "/api/pull" => (model.installed.push(name), (200, json!({"status": "success"}))).1,
-            "/v1/chat/completions" | "/v1/messages" => return Some(cloud(&mut model, &request, Request(body))),
-            _ if !model.installed.contains(&name) => (404, json!({"error": format!("model '{name}' not found")})),
+            "/v1/chat/completions" | "/v1/messages" => {
+                return Some(cloud(&mut model, &request, Request(body)));
+            }
+            _ if !model.installed.contains(&name) => {
+                (404, json!({"error": format!("model '{name}' not found")}))
+            }
             "/api/show" => (200, json!({"capabilities": model.capabilities})),
-            _ if body["messages"] == json!([]) => (model.unloads += 1, (200, json!({"done": true}))).1,
-            _ if body["_debug_render_only"] == true => {
-                (200, json!({"_debug_info": {"rendered_template": Request(body.clone()).rendered()}}))
+            _ if body["messages"] == json!([]) => {
+                (model.unloads += 1, (200, json!({"done": true}))).1
             }
+            _ if body["_debug_render_only"] == true => (
+                200,
+                json!({"_debug_info": {"rendered_template": Request(body.clone()).rendered()}}),
+            ),
             _ => (0, Value::Null),
         };
         if status != 0 {
@@ -173,18 +246,41 @@ async fn chat(shared: Arc<Mutex<Model>>, request: Request) -> Response {
         model.check(&request);
         let tokens = rendered.len() / model.bytes_per_token;
         if tokens as u64 > request.0["options"]["num_ctx"].as_u64().unwrap() {
-            return http::json(400, &json!({"error": "the input length exceeds the context length"}));
+            return http::json(
+                400,
+                &json!({"error": "the input length exceeds the context length"}),
+            );
         }
-        let shared_bytes =
-            rendered.bytes().zip(model.cached.bytes()).take_while(|(ours, theirs)| ours == theirs).count();
-        let step = if request.is_warm_up() { say("Ok") } else { (model.brain)(&request) };
-        model.cached = if let Step::Say(text) = &step { format!("{rendered}<\"assistant\">{text}") } else { rendered };
+        let shared_bytes = rendered
+            .bytes()
+            .zip(model.cached.bytes())
+            .take_while(|(ours, theirs)| ours == theirs)
+            .count();
+        let step = if request.is_warm_up() {
+            say("Ok")
+        } else {
+            (model.brain)(&request)
+        };
+        model.cached = if let Step::Say(text) = &step {
+            format!("{rendered}<\"assistant\">{text}")
+        } else {
+            rendered
+        };
         model.requests.push(request);
-        (step, tokens, model.reading * (tokens - shared_bytes / model.bytes_per_token) as u32, model.writing)
+        (
+            step,
+            tokens,
+            model.reading * (tokens - shared_bytes / model.bytes_per_token) as u32,
+            model.writing,
+        )
     };
     pause(reading).await;
     let line = |message: Value| format!("{}\n", json!({"message": message, "done": false}));
-    let words = |text: &str| text.split_inclusive(' ').map(|word| line(json!({"content": word}))).collect::<Vec<_>>();
+    let words = |text: &str| {
+        text.split_inclusive(' ')
+            .map(|word| line(json!({"content": word})))
+            .collect::<Vec<_>>()
+    };
     let done = format!(
         "{}\n",
         json!({"done": true, "prompt_eval_count": tokens, "eval_count": 5, "prompt_eval_duration": reading.as_nanos() as u64 + 1})
@@ -197,7 +293,9 @@ async fn chat(shared: Arc<Mutex<Model>>, request: Request) -> Response {
         Step::Call(calls) => {
             let calls: Value = calls
                 .iter()
-                .map(|(name, arguments)| json!({"function": {"name": name, "arguments": arguments}}))
+                .map(
+                    |(name, arguments)| json!({"function": {"name": name, "arguments": arguments}}),
+                )
                 .collect();
             (vec![line(json!({"tool_calls": calls}))], vec![done], false)
         }
@@ -210,7 +308,10 @@ async fn chat(shared: Arc<Mutex<Model>>, request: Request) -> Response {
         stream::iter(rest)
     };
     let paced = stream::iter(first).then(move |line| async move { (pause(writing).await, line).1 });
-    http::stream("application/x-ndjson", paced.chain(stream::once(released).flatten()))
+    http::stream(
+        "application/x-ndjson",
+        paced.chain(stream::once(released).flatten()),
+    )
 }
 
 async fn pause(time: Duration) {
@@ -222,10 +323,19 @@ async fn pause(time: Duration) {
 /// Both providers refuse a call whose id no result repeats, and a request without their key.
 fn cloud(model: &mut Model, http: &http::Request, request: Request) -> Response {
     let is_anthropic = http.uri().path() == "/v1/messages";
-    let key =
-        http.headers().get(if is_anthropic { "x-api-key" } else { "authorization" }).map(|key| key.to_str().unwrap());
+    let key = http
+        .headers()
+        .get(if is_anthropic {
+            "x-api-key"
+        } else {
+            "authorization"
+        })
+        .map(|key| key.to_str().unwrap());
     if key.is_none_or(|key| !key.ends_with("sk-the-right-key")) {
-        return http::json(401, &json!({"error": {"message": format!("wrong key {key:?}")}}));
+        return http::json(
+            401,
+            &json!({"error": {"message": format!("wrong key {key:?}")}}),
+        );
     }
     let parts = || {
         request
@@ -244,16 +354,21 @@ fn cloud(model: &mut Model, http: &http::Request, request: Request) -> Response 
     if called != results.filter_map(Value::as_str).collect::<Vec<_>>()
         || (is_anthropic && !request.0["max_tokens"].is_u64())
     {
-        model.violations.push(format!("a provider would refuse {}", request.0));
+        model
+            .violations
+            .push(format!("a provider would refuse {}", request.0));
     }
     let step = (model.brain)(&request);
     model.requests.push(request);
     let events = match (step, is_anthropic) {
-        (Step::Fail(status, error), _) => return http::json(status, &json!({"error": {"message": error}})),
-        (Step::Say(text), false) => openai_events(json!({"content": text}), "stop"),
-        (Step::Say(text), true) => {
-            anthropic_events(json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": text}))
+        (Step::Fail(status, error), _) => {
+            return http::json(status, &json!({"error": {"message": error}}));
         }
+        (Step::Say(text), false) => openai_events(json!({"content": text}), "stop"),
+        (Step::Say(text), true) => anthropic_events(
+            json!({"type": "text", "text": ""}),
+            json!({"type": "text_delta", "text": text}),
+        ),
         (Step::Call(calls), false) => {
             let function = json!({"name": calls[0].0, "arguments": calls[0].1.to_string()});
             openai_events(
@@ -266,10 +381,11 @@ fn cloud(model: &mut Model, http: &http::Request, request: Request) -> Response 
             json!({"type": "input_json_delta", "partial_json": calls[0].1.to_string()}),
         ),
         (Step::Cut(text), false) => openai_events(json!({"content": text}), "stop")[..1].to_vec(),
-        (Step::Cut(text), true) => {
-            anthropic_events(json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": text}))[..3]
-                .to_vec()
-        }
+        (Step::Cut(text), true) => anthropic_events(
+            json!({"type": "text", "text": ""}),
+            json!({"type": "text_delta", "text": text}),
+        )[..3]
+            .to_vec(),
         (other, _) => panic!("{other:?} is for Ollama"),
     };
     http::stream("text/event-stream", stream::iter(events))
@@ -280,7 +396,11 @@ fn openai_events(delta: Value, reason: &str) -> Vec<String> {
         json!({"choices": [{"index": 0, "delta": delta}]}),
         json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]}),
     ];
-    chunks.iter().map(|chunk| format!("data: {chunk}\n\n")).chain(["data: [DONE]\n\n".into()]).collect()
+    chunks
+        .iter()
+        .map(|chunk| format!("data: {chunk}\n\n"))
+        .chain(["data: [DONE]\n\n".into()])
+        .collect()
 }
 
 fn anthropic_events(block: Value, delta: Value) -> Vec<String> {
@@ -292,5 +412,13 @@ fn anthropic_events(block: Value, delta: Value) -> Vec<String> {
         json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 5}}),
         json!({"type": "message_stop"}),
     ];
-    events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap())).collect()
+    events
+        .iter()
+        .map(|event| {
+            format!(
+                "event: {}\ndata: {event}\n\n",
+                event["type"].as_str().unwrap()
+            )
+        })
+        .collect()
 }

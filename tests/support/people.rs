@@ -27,7 +27,11 @@ impl Visit {
 }
 
 pub fn buttons(message: &Value) -> impl Iterator<Item = &Value> {
-    message["components"].as_array().into_iter().flatten().flat_map(|row| row["components"].as_array().unwrap())
+    message["components"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .flat_map(|row| row["components"].as_array().unwrap())
 }
 
 /// A message with its files and buttons, and without the lengths of time that vary from run to run.
@@ -38,9 +42,17 @@ pub fn shown(message: &Value) -> String {
         .into_iter()
         .flatten()
         .map(|file| format!("\n📎 {}", file["filename"].as_str().unwrap()));
-    let labels: Vec<_> = buttons(message).map(|button| format!("[{}]", button["label"].as_str().unwrap())).collect();
+    let labels: Vec<_> = buttons(message)
+        .map(|button| format!("[{}]", button["label"].as_str().unwrap()))
+        .collect();
     let content = TIME.replace_all(message["content"].as_str().unwrap_or_default(), "~");
-    format!("{content}{}\n{}", files.collect::<String>(), labels.join(" ")).trim().into()
+    format!(
+        "{content}{}\n{}",
+        files.collect::<String>(),
+        labels.join(" ")
+    )
+    .trim()
+    .into()
 }
 
 impl World {
@@ -49,7 +61,11 @@ impl World {
         let mut discord = self.discord();
         let mut message = discord.new_message(channel, author);
         message["content"] = text.replace("@bot", &format!("<@{BOT}>")).into();
-        message["mentions"] = text.contains("@bot").then(|| user(BOT)).into_iter().collect();
+        message["mentions"] = text
+            .contains("@bot")
+            .then(|| user(BOT))
+            .into_iter()
+            .collect();
         merge(&mut message, &more);
         discord.publish("MESSAGE_CREATE", &message)
     }
@@ -70,27 +86,44 @@ impl World {
     pub fn edit(&self, id: u64, text: &str) {
         let mut discord = self.discord();
         let mut message = discord.messages[&id].clone();
-        merge(&mut message, &json!({"content": text.replace("@bot", &format!("<@{BOT}>")), "edited_timestamp": now()}));
+        merge(
+            &mut message,
+            &json!({"content": text.replace("@bot", &format!("<@{BOT}>")), "edited_timestamp": now()}),
+        );
         discord.publish("MESSAGE_UPDATE", &message);
     }
 
     pub fn start_typing(&self, channel: u64, person: u64) {
         let mut event = self.discord().whereabouts(channel, person);
-        merge(&mut event, &json!({"channel_id": channel.to_string(), "user_id": person.to_string(), "timestamp": 1}));
+        merge(
+            &mut event,
+            &json!({"channel_id": channel.to_string(), "user_id": person.to_string(), "timestamp": 1}),
+        );
         self.discord().dispatch("TYPING_START", &event);
     }
 
     pub fn screen(&self, channel: u64) -> String {
-        self.discord().posts(channel).map(shown).collect::<Vec<_>>().join("\n---\n")
+        self.discord()
+            .posts(channel)
+            .map(shown)
+            .collect::<Vec<_>>()
+            .join("\n---\n")
     }
 
     pub async fn sees(&self, channel: u64, text: &str) {
-        self.until(text, || self.screen(channel).contains(text)).await;
+        self.until(text, || self.screen(channel).contains(text))
+            .await;
     }
 
     /// The reply to `question`, once it holds `text`.
     pub async fn reply_with(&self, question: u64, text: &str) -> Value {
-        self.find(text, || self.discord().reply_to(question).filter(|reply| shown(reply).contains(text)).cloned()).await
+        self.find(text, || {
+            self.discord()
+                .reply_to(question)
+                .filter(|reply| shown(reply).contains(text))
+                .cloned()
+        })
+        .await
     }
 
     /// Once its turn has ended.
@@ -115,7 +148,11 @@ impl World {
         merge(&mut payload, &discord.whereabouts(channel, person));
         merge(&mut payload, &more);
         discord.dispatch("INTERACTION_CREATE", &payload);
-        discord.interactions.entry(token.clone()).or_default().payload = payload;
+        discord
+            .interactions
+            .entry(token.clone())
+            .or_default()
+            .payload = payload;
         token
     }
 
@@ -123,7 +160,11 @@ impl World {
         let responded = || {
             let discord = self.discord();
             let interaction = &discord.interactions[&token];
-            let message = interaction.messages.first().map(|id| discord.messages[id].clone()).unwrap_or_default();
+            let message = interaction
+                .messages
+                .first()
+                .map(|id| discord.messages[id].clone())
+                .unwrap_or_default();
             (message["content"] != "(thinking)").then_some(Visit {
                 token: token.clone(),
                 callback: interaction.callback.clone()?,
@@ -134,13 +175,29 @@ impl World {
     }
 
     /// `kind` is 2 to run it, and 4 to complete its last option.
-    async fn command_in(&self, kind: u8, channel: u64, person: u64, name: &str, options: &Value) -> Visit {
-        let registered =
-            || self.discord().commands.as_array()?.iter().any(|command| command["name"] == name).then_some(());
+    async fn command_in(
+        &self,
+        kind: u8,
+        channel: u64,
+        person: u64,
+        name: &str,
+        options: &Value,
+    ) -> Visit {
+        let registered = || {
+            self.discord()
+                .commands
+                .as_array()?
+                .iter()
+                .any(|command| command["name"] == name)
+                .then_some(())
+        };
         self.find(name, registered).await;
         let option = |(name, value): (&String, &Value)| json!({"name": name, "type": if value.is_boolean() { 5 } else { 3 }, "value": value});
         let mut options: Vec<_> = options.as_object().unwrap().iter().map(option).collect();
-        options.last_mut().into_iter().for_each(|last| last["focused"] = (kind == 4).into());
+        options
+            .last_mut()
+            .into_iter()
+            .for_each(|last| last["focused"] = (kind == 4).into());
         self.visit(self.begin(
             kind,
             channel,
@@ -159,16 +216,31 @@ impl World {
     }
 
     pub async fn suggestions(&self, person: u64, name: &str, options: Value) -> Vec<String> {
-        let choices = self.command_in(4, GENERAL, person, name, &options).await.callback["data"]["choices"].take();
-        choices.as_array().unwrap().iter().map(|choice| choice["value"].as_str().unwrap().into()).collect()
+        let choices = self
+            .command_in(4, GENERAL, person, name, &options)
+            .await
+            .callback["data"]["choices"]
+            .take();
+        choices
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|choice| choice["value"].as_str().unwrap().into())
+            .collect()
     }
 
     /// Without waiting for the response.
     pub fn click(&self, person: u64, message: &Value, label: &str) -> String {
-        let button = buttons(message).find(|button| button["label"].as_str().unwrap().starts_with(label));
+        let button =
+            buttons(message).find(|button| button["label"].as_str().unwrap().starts_with(label));
         let button = button.unwrap_or_else(|| panic!("there is no {label} on {}", shown(message)));
         let data = json!({"custom_id": button["custom_id"], "component_type": 2});
-        self.begin(3, number(&message["channel_id"]), person, json!({"data": data, "message": message}))
+        self.begin(
+            3,
+            number(&message["channel_id"]),
+            person,
+            json!({"data": data, "message": message}),
+        )
     }
 
     pub async fn press(&self, person: u64, message: &Value, label: &str) -> Visit {
@@ -177,16 +249,21 @@ impl World {
 
     /// On the reply to `question`, once that has such a button.
     pub async fn press_on(&self, question: u64, person: u64, label: &str) -> Visit {
-        self.press(person, &self.reply_with(question, &format!("[{label}]")).await, label).await
+        self.press(
+            person,
+            &self.reply_with(question, &format!("[{label}]")).await,
+            label,
+        )
+        .await
     }
 
     /// Types into the first fields of the modal that `opened` got, and leaves the others as they are.
     pub async fn submit(&self, person: u64, opened: &Visit, typed: &[&str]) -> Visit {
         let mut modal = opened.callback["data"].clone();
-        typed
-            .iter()
-            .enumerate()
-            .for_each(|(row, typed)| modal["components"][row]["components"][0]["value"] = (*typed).into());
-        self.visit(self.begin(5, GENERAL, person, json!({"data": modal}))).await
+        typed.iter().enumerate().for_each(|(row, typed)| {
+            modal["components"][row]["components"][0]["value"] = (*typed).into()
+        });
+        self.visit(self.begin(5, GENERAL, person, json!({"data": modal})))
+            .await
     }
 }

@@ -25,16 +25,32 @@ pub async fn serve(discord: Arc<Mutex<Discord>>, request: Request) -> Option<Res
         .faults
         .iter_mut()
         .find(|fault| fault.times > 0 && fault.matching.split('*').all(|part| line.contains(part)));
-    let fault = fault.map(|fault| ((fault.status, fault.code), fault.carried_out, fault.times -= 1));
+    let fault = fault.map(|fault| {
+        (
+            (fault.status, fault.code),
+            fault.carried_out,
+            fault.times -= 1,
+        )
+    });
     let outcome = match fault {
-        _ if request.headers().get("authorization").is_none_or(|token| *token != format!("Bot {TOKEN}")) => {
+        _ if request
+            .headers()
+            .get("authorization")
+            .is_none_or(|token| *token != format!("Bot {TOKEN}")) =>
+        {
             Err((401, 0))
         }
         Some((refusal, false, ())) => Err(refusal),
         _ => {
             let query: Value =
-                url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes()).collect();
-            let done = discord.route(request.method().as_str(), &path.split('/').collect::<Vec<_>>(), &query, &body);
+                url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes())
+                    .collect();
+            let done = discord.route(
+                request.method().as_str(),
+                &path.split('/').collect::<Vec<_>>(),
+                &query,
+                &body,
+            );
             fault.map_or(done, |(refusal, ..)| Err(refusal))
         }
     };
@@ -45,25 +61,53 @@ pub async fn serve(discord: Arc<Mutex<Discord>>, request: Request) -> Option<Res
 }
 
 async fn read_body(discord: &Mutex<Discord>, request: &Request) -> Value {
-    let kind = request.headers().get("content-type").map_or("", |kind| kind.to_str().unwrap());
+    let kind = request
+        .headers()
+        .get("content-type")
+        .map_or("", |kind| kind.to_str().unwrap());
     let Ok(boundary) = multer::parse_boundary(kind) else {
         return serde_json::from_slice(request.body()).unwrap_or_default();
     };
-    let mut parts = multer::Multipart::new(futures::stream::iter([Ok::<_, String>(request.body().clone())]), boundary);
-    let mut body: Value =
-        serde_json::from_slice(&parts.next_field().await.unwrap().unwrap().bytes().await.unwrap()).unwrap();
+    let mut parts = multer::Multipart::new(
+        futures::stream::iter([Ok::<_, String>(request.body().clone())]),
+        boundary,
+    );
+    let mut body: Value = serde_json::from_slice(
+        &parts
+            .next_field()
+            .await
+            .unwrap()
+            .unwrap()
+            .bytes()
+            .await
+            .unwrap(),
+    )
+    .unwrap();
     let mut uploads = Vec::new();
     while let Some(part) = parts.next_field().await.unwrap() {
         assert_eq!(part.name().unwrap(), format!("files[{}]", uploads.len()));
-        let (name, data) = (part.file_name().unwrap().to_owned(), part.bytes().await.unwrap());
+        let (name, data) = (
+            part.file_name().unwrap().to_owned(),
+            part.bytes().await.unwrap(),
+        );
         uploads.push(discord.lock().add_file(&name, data));
     }
-    (if body["data"].is_object() { &mut body["data"] } else { &mut body })["uploads"] = uploads.into();
+    (if body["data"].is_object() {
+        &mut body["data"]
+    } else {
+        &mut body
+    })["uploads"] = uploads.into();
     body
 }
 
 impl Discord {
-    fn route(&mut self, method: &str, path: &[&str], query: &Value, body: &Value) -> Result<Value, Refusal> {
+    fn route(
+        &mut self,
+        method: &str,
+        path: &[&str],
+        query: &Value,
+        body: &Value,
+    ) -> Result<Value, Refusal> {
         let id = |at: usize| path[at].parse::<u64>().unwrap();
         if path[0] == "channels" && !self.channels.contains_key(&id(1)) {
             return Err((404, 10003));
@@ -83,15 +127,21 @@ impl Discord {
             ("GET", ["guilds", _]) => self.guild(id(1)),
             ("GET", ["guilds", _, "channels"]) => self.guild(id(1))["channels"].take(),
             ("GET", ["guilds", _, "members", _]) => self.member(id(3)),
-            ("PUT", ["applications", _, "commands"]) => std::mem::replace(&mut self.commands, body.clone()),
+            ("PUT", ["applications", _, "commands"]) => {
+                std::mem::replace(&mut self.commands, body.clone())
+            }
             ("GET" | "PATCH", ["channels", _]) => self.channels[&id(1)].clone(),
             ("POST", ["channels", _, "typing"]) => Value::Null,
             ("GET", ["channels", _, "messages"]) => self.list(id(1), query),
             ("POST", ["channels", _, "messages"]) => self.post(id(1), body),
-            ("GET", ["channels", _, "messages", _]) => self.messages.get(&id(3)).ok_or((404, 10008))?.clone(),
+            ("GET", ["channels", _, "messages", _]) => {
+                self.messages.get(&id(3)).ok_or((404, 10008))?.clone()
+            }
             ("PATCH", ["channels", _, "messages", _]) => self.edit(id(3), body)?,
             ("DELETE", ["channels", _, "messages", _]) => (self.delete(id(3)), Value::Null).1,
-            ("POST", ["channels", _, "messages", _, "threads"]) => self.add_thread(id(3), id(1), BOT),
+            ("POST", ["channels", _, "messages", _, "threads"]) => {
+                self.add_thread(id(3), id(1), BOT)
+            }
             ("POST", ["interactions", _, token, "callback"]) => self.call_back(token, body)?,
             ("POST", ["webhooks", _, token]) => self.respond(token, body),
             ("GET", ["webhooks", _, token, "messages", _]) => {
@@ -101,17 +151,34 @@ impl Discord {
                 self.edit(self.interactions[*token].messages[0], body)?
             }
             ("PATCH", ["webhooks", _, _, "messages", _]) => self.edit(id(4), body)?,
-            _ => return Err((self.violations.push(format!("no route for {method} {path:?}")), (404, 0)).1),
+            _ => {
+                return Err((
+                    self.violations
+                        .push(format!("no route for {method} {path:?}")),
+                    (404, 0),
+                )
+                    .1);
+            }
         })
     }
 
     fn list(&self, channel: u64, query: &Value) -> Value {
-        let later = self.messages.range(number(&query["after"]) + 1..).map(|(_, message)| message);
-        let found =
-            later.filter(|message| number(&message["channel_id"]) == channel && !super::discord::is_private(message));
+        let later = self
+            .messages
+            .range(number(&query["after"]) + 1..)
+            .map(|(_, message)| message);
+        let found = later.filter(|message| {
+            number(&message["channel_id"]) == channel && !super::discord::is_private(message)
+        });
         let limit = number(&query["limit"]) as usize;
         match query.get("after") {
-            Some(_) => found.take(limit).cloned().collect::<Vec<_>>().into_iter().rev().collect(),
+            Some(_) => found
+                .take(limit)
+                .cloned()
+                .collect::<Vec<_>>()
+                .into_iter()
+                .rev()
+                .collect(),
             None => found.rev().take(limit).cloned().collect(),
         }
     }
@@ -121,28 +188,52 @@ impl Discord {
         let buttons: Vec<_> = super::people::buttons(body).collect();
         let rules = [
             ("is too long", content.chars().count() > 2000),
-            ("is empty", content.trim().is_empty() && body["uploads"].is_null()),
+            (
+                "is empty",
+                content.trim().is_empty() && body["uploads"].is_null(),
+            ),
             ("may ping", body["allowed_mentions"] != json!({"parse": []})),
-            ("may unfurl", body["flags"].as_u64().unwrap_or_default() & 4 == 0),
-            ("has a long nonce", body["nonce"].as_str().is_some_and(|nonce| nonce.len() > 25)),
-            ("has a long button", buttons.iter().any(|button| button["custom_id"].as_str().unwrap().len() > 100)),
+            (
+                "may unfurl",
+                body["flags"].as_u64().unwrap_or_default() & 4 == 0,
+            ),
+            (
+                "has a long nonce",
+                body["nonce"].as_str().is_some_and(|nonce| nonce.len() > 25),
+            ),
+            (
+                "has a long button",
+                buttons
+                    .iter()
+                    .any(|button| button["custom_id"].as_str().unwrap().len() > 100),
+            ),
         ];
-        self.violations.extend(rules.iter().filter(|(_, broken)| *broken).map(|(rule, _)| format!("{body} {rule}")));
+        self.violations.extend(
+            rules
+                .iter()
+                .filter(|(_, broken)| *broken)
+                .map(|(rule, _)| format!("{body} {rule}")),
+        );
         self.shown.push((Instant::now(), content.into()));
-        merge(message, &json!({"content": content.trim(), "components": body["components"]}));
+        merge(
+            message,
+            &json!({"content": content.trim(), "components": body["components"]}),
+        );
         if body["attachments"].is_array() {
             message["attachments"] = body.get("uploads").cloned().unwrap_or(json!([]));
         }
     }
 
     fn post(&mut self, channel: u64, body: &Value) -> Value {
-        let nonce = body["nonce"].as_str().filter(|_| body["enforce_nonce"] == true).expect("a post has a nonce");
+        let nonce = body["nonce"]
+            .as_str()
+            .filter(|_| body["enforce_nonce"] == true)
+            .expect("a post has a nonce");
         if !self.nonces.contains_key(nonce) {
             let mut message = self.new_message(channel, BOT);
             self.write(&mut message, body);
             if let Some(reference) = body.get("message_reference") {
-                message["message_reference"] =
-                    json!({"message_id": reference["message_id"], "channel_id": channel.to_string()});
+                message["message_reference"] = json!({"message_id": reference["message_id"], "channel_id": channel.to_string()});
             }
             self.publish("MESSAGE_CREATE", &message);
             self.nonces.insert(nonce.into(), message);
@@ -160,7 +251,8 @@ impl Discord {
     fn call_back(&mut self, token: &str, body: &Value) -> Result<Value, Refusal> {
         let interaction = self.interactions.get_mut(token).unwrap();
         if interaction.callback.replace(body.clone()).is_some() {
-            self.violations.push("an interaction was acknowledged twice".into());
+            self.violations
+                .push("an interaction was acknowledged twice".into());
         }
         let pressed = number(&interaction.payload["message"]["id"]);
         match body["type"].as_u64().unwrap() {
@@ -179,7 +271,8 @@ impl Discord {
     }
 
     fn respond(&mut self, token: &str, body: &Value) -> Value {
-        let mut message = self.new_message(number(&self.interactions[token].payload["channel_id"]), BOT);
+        let mut message =
+            self.new_message(number(&self.interactions[token].payload["channel_id"]), BOT);
         self.write(&mut message, body);
         message["flags"] = body["flags"].clone();
         let id = self.publish("MESSAGE_CREATE", &message);

@@ -34,13 +34,20 @@ pub struct Output {
 impl World {
     /// With one MCP server, called `t`.
     pub async fn new() -> Self {
-        let (home, discord) = (tempfile::tempdir().unwrap(), Arc::new(Mutex::new(Discord::new())));
+        let (home, discord) = (
+            tempfile::tempdir().unwrap(),
+            Arc::new(Mutex::new(Discord::new())),
+        );
         let (for_gateway, for_rest) = (discord.clone(), discord.clone());
         let gateway = http::listen(move |stream| gateway::serve(for_gateway.clone(), stream)).await;
         discord.lock().gateway_url = format!("ws://{gateway}");
-        let (proxy, certificate) =
-            http::proxy(Arc::new(move |request| Box::pin(rest::serve(for_rest.clone(), request)))).await;
-        let ((model, model_url), at) = (Model::start().await, |name| home.path().join(name).display().to_string());
+        let (proxy, certificate) = http::proxy(Arc::new(move |request| {
+            Box::pin(rest::serve(for_rest.clone(), request))
+        }))
+        .await;
+        let ((model, model_url), at) = (Model::start().await, |name| {
+            home.path().join(name).display().to_string()
+        });
         std::fs::write(at("ca.pem"), certificate).unwrap();
         let tool_server = crate::tool_server_program();
         let config = json!({
@@ -58,7 +65,15 @@ impl World {
             .chain([("PATH", std::env::var("PATH").unwrap())])
             .map(|(name, value)| (name.into(), value))
             .collect();
-        Self { config, env, model_url, discord, model, home, daemon: None }
+        Self {
+            config,
+            env,
+            model_url,
+            discord,
+            model,
+            home,
+            daemon: None,
+        }
     }
 
     pub async fn started() -> Self {
@@ -76,9 +91,9 @@ impl World {
     pub fn configure(&mut self, more: Value) {
         fn lay_over(base: &mut Value, more: Value) {
             match more {
-                Value::Object(fields) if base.is_object() => {
-                    fields.into_iter().for_each(|(key, value)| lay_over(&mut base[key], value))
-                }
+                Value::Object(fields) if base.is_object() => fields
+                    .into_iter()
+                    .for_each(|(key, value)| lay_over(&mut base[key], value)),
                 other => *base = other,
             }
         }
@@ -107,7 +122,12 @@ impl World {
 
     /// Without the warm-ups.
     pub fn prompts(&self) -> Vec<Request> {
-        self.model().requests.iter().filter(|request| !request.is_warm_up()).cloned().collect()
+        self.model()
+            .requests
+            .iter()
+            .filter(|request| !request.is_warm_up())
+            .cloned()
+            .collect()
     }
 
     pub fn prompt(&self) -> Request {
@@ -169,22 +189,50 @@ impl World {
             .kill_on_drop(true)
             .spawn()
             .unwrap();
-        child.stdin.take().unwrap().write_all(input.as_ref()).await.ok();
-        let output = tokio::time::timeout(super::PATIENCE * 10, child.wait_with_output()).await.unwrap().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap().replace(self.home.path().to_str().unwrap(), "~");
-        Output { code: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
+        child
+            .stdin
+            .take()
+            .unwrap()
+            .write_all(input.as_ref())
+            .await
+            .ok();
+        let output = tokio::time::timeout(super::PATIENCE * 10, child.wait_with_output())
+            .await
+            .unwrap()
+            .unwrap();
+        let text = |bytes| {
+            String::from_utf8(bytes)
+                .unwrap()
+                .replace(self.home.path().to_str().unwrap(), "~")
+        };
+        Output {
+            code: output.status.code().unwrap(),
+            out: text(output.stdout),
+            err: text(output.stderr),
+        }
     }
 
     pub fn spawn(&mut self) {
         self.discord().sessions.clear();
-        let log = std::fs::OpenOptions::new().append(true).create(true).open(self.path("log")).unwrap();
-        self.daemon = Some(self.command(&["run"]).stdin(Stdio::null()).stderr(log).spawn().unwrap());
+        let log = std::fs::OpenOptions::new()
+            .append(true)
+            .create(true)
+            .open(self.path("log"))
+            .unwrap();
+        self.daemon = Some(
+            self.command(&["run"])
+                .stdin(Stdio::null())
+                .stderr(log)
+                .spawn()
+                .unwrap(),
+        );
     }
 
     pub async fn start(&mut self) {
         self.spawn();
         let is_connected = |discord: &Discord| discord.sessions.len() as u64 == discord.shards;
-        self.until("the bot to connect", || is_connected(&self.discord())).await;
+        self.until("the bot to connect", || is_connected(&self.discord()))
+            .await;
     }
 
     pub fn pid(&self) -> u32 {
@@ -199,7 +247,12 @@ impl World {
         self.signal(Signal::TERM);
         let mut daemon = self.daemon.take().unwrap();
         let status = eventually(|| daemon.try_wait().unwrap()).await;
-        assert_eq!(status.and_then(|status| status.code()), Some(0), "{}", self.log());
+        assert_eq!(
+            status.and_then(|status| status.code()),
+            Some(0),
+            "{}",
+            self.log()
+        );
     }
 
     pub fn kill(&mut self) {
@@ -219,7 +272,13 @@ impl World {
 
     pub async fn find<T>(&self, what: &str, found: impl FnMut() -> Option<T>) -> T {
         let found = eventually(found).await;
-        found.unwrap_or_else(|| panic!("waited in vain for {what}\n{}\n{}", self.screen(GENERAL), self.log()))
+        found.unwrap_or_else(|| {
+            panic!(
+                "waited in vain for {what}\n{}\n{}",
+                self.screen(GENERAL),
+                self.log()
+            )
+        })
     }
 
     pub async fn until(&self, what: &str, mut holds: impl FnMut() -> bool) {
@@ -235,7 +294,14 @@ impl Drop for World {
     fn drop(&mut self) {
         self.kill();
         if !std::thread::panicking() {
-            assert_eq!([self.discord().violations.clone(), self.model().violations.clone()].concat(), [""; 0]);
+            assert_eq!(
+                [
+                    self.discord().violations.clone(),
+                    self.model().violations.clone()
+                ]
+                .concat(),
+                [""; 0]
+            );
             assert!(!self.log().contains("a bug"), "{}", self.log());
         }
     }

@@ -6,7 +6,11 @@ use self::written::{IsTool, Written};
 use crate::conversation::Arguments;
 use crate::model::Reply;
 
-const THINKING: [(&str, &str); 3] = [("<think>", "</think>"), ("<thinking>", "</thinking>"), ("[THINK]", "[/THINK]")];
+const THINKING: [(&str, &str); 3] = [
+    ("<think>", "</think>"),
+    ("<thinking>", "</thinking>"),
+    ("[THINK]", "[/THINK]"),
+];
 const LABEL: &str = "[from ";
 
 #[derive(Debug, Default, PartialEq)]
@@ -18,36 +22,58 @@ pub struct Read {
 /// A finished reply. With neither text nor calls, it failed.
 pub fn read(reply: &Reply, is_tool: IsTool) -> Read {
     // Where the template opens the thinking, only its end is in the reply.
-    let after_thinking = reply.text.split_once("\n</think>\n").filter(|(before, _)| !before.contains(['`', '<']));
+    let after_thinking = reply
+        .text
+        .split_once("\n</think>\n")
+        .filter(|(before, _)| !before.contains(['`', '<']));
     let text = body(after_thinking.map_or(&reply.text, |(_, after)| after));
     let (said, calls) = match written::find(text, is_tool) {
         Some((at, Written::Calls(calls))) => (&text[..at], calls),
-        Some((at, Written::Unfinished(calls))) if !calls.is_empty() || written::opens_with_tag(&text[at..]) => {
+        Some((at, Written::Unfinished(calls)))
+            if !calls.is_empty() || written::opens_with_tag(&text[at..]) =>
+        {
             (&text[..at], calls)
         }
         _ => (text, Vec::new()),
     };
-    Read { text: said.trim_end().into(), calls: if reply.calls.is_empty() { calls } else { reply.calls.clone() } }
+    Read {
+        text: said.trim_end().into(),
+        calls: if reply.calls.is_empty() {
+            calls
+        } else {
+            reply.calls.clone()
+        },
+    }
 }
 
 /// Of a reply that is still growing: as much as is certain to be for the reader.
 pub fn visible<'a>(raw: &'a str, is_tool: IsTool) -> &'a str {
     let text = body(raw);
-    let may_be_label = LABEL.starts_with(text) || (text.starts_with(LABEL) && !text.contains([']', '\n']));
+    let may_be_label =
+        LABEL.starts_with(text) || (text.starts_with(LABEL) && !text.contains([']', '\n']));
     if may_be_label || THINKING.iter().any(|(open, _)| open.starts_with(text)) {
         return "";
     }
-    written::find(text, is_tool).map_or(text, |(at, _)| &text[..at]).trim_end()
+    written::find(text, is_tool)
+        .map_or(text, |(at, _)| &text[..at])
+        .trim_end()
 }
 
 /// What follows the thinking, and the speaker's label that small models copy.
 fn body(raw: &str) -> &str {
     let mut text = raw.trim_start();
-    while let Some((inside, close)) = THINKING.iter().find_map(|(open, close)| Some((text.strip_prefix(open)?, close)))
+    while let Some((inside, close)) = THINKING
+        .iter()
+        .find_map(|(open, close)| Some((text.strip_prefix(open)?, close)))
     {
-        text = inside.split_once(close).map_or("", |(_, after)| after).trim_start();
+        text = inside
+            .split_once(close)
+            .map_or("", |(_, after)| after)
+            .trim_start();
     }
-    let label = text.strip_prefix(LABEL).and_then(|rest| rest.split_once(']'));
+    let label = text
+        .strip_prefix(LABEL)
+        .and_then(|rest| rest.split_once(']'));
     label
         .filter(|(inside, _)| inside.contains('@') && !inside.contains('\n'))
         .map_or(text, |(_, after)| after.trim_start())
@@ -65,11 +91,18 @@ mod tests {
     }
 
     fn finished(text: &str) -> Read {
-        read(&Reply { text: text.into(), ..Reply::default() }, &is_tool)
+        read(
+            &Reply {
+                text: text.into(),
+                ..Reply::default()
+            },
+            &is_tool,
+        )
     }
 
     fn drafts(text: &str) -> impl Iterator<Item = &str> {
-        text.char_indices().map(|(at, c)| visible(&text[..at + c.len_utf8()], &is_tool))
+        text.char_indices()
+            .map(|(at, c)| visible(&text[..at + c.len_utf8()], &is_tool))
     }
 
     #[test]
@@ -90,14 +123,34 @@ mod tests {
             r#"<|tool_call>call:notes__read{path:<|"|>a, b<|"|>}<tool_call|>"#.into(),
             r#"[notes__read(path="a, b")]"#.into(),
         ];
-        let call = ("notes__read".to_owned(), json!({"path": "a, b"}).as_object().unwrap().clone());
+        let call = (
+            "notes__read".to_owned(),
+            json!({"path": "a, b"}).as_object().unwrap().clone(),
+        );
         for shape in shapes {
-            assert_eq!(finished(&shape), Read { text: String::new(), calls: vec![call.clone()] }, "{shape}");
-            assert_eq!(drafts(&shape).find(|draft| !draft.is_empty()), None, "{shape}");
+            assert_eq!(
+                finished(&shape),
+                Read {
+                    text: String::new(),
+                    calls: vec![call.clone()]
+                },
+                "{shape}"
+            );
+            assert_eq!(
+                drafts(&shape).find(|draft| !draft.is_empty()),
+                None,
+                "{shape}"
+            );
         }
         assert_eq!(finished(&format!("{object}\n{object}")).calls.len(), 2);
         let after_prose = format!("Let me look.\n<tool_call>{object}</tool_call>");
-        assert_eq!(finished(&after_prose), Read { text: "Let me look.".into(), calls: vec![call] });
+        assert_eq!(
+            finished(&after_prose),
+            Read {
+                text: "Let me look.".into(),
+                calls: vec![call]
+            }
+        );
         assert!(drafts(&after_prose).all(|draft| "Let me look.".starts_with(draft)));
     }
 
@@ -117,8 +170,17 @@ mod tests {
             r#"Such as <tool_call>{"name": "other", "arguments": {}}</tool_call>"#,
         ];
         for answer in answers {
-            assert_eq!(finished(answer), Read { text: answer.into(), calls: Vec::new() });
-            assert_eq!(visible(&answer[..answer.len() - 1], &is_tool), answer[..answer.len() - 1].trim_end());
+            assert_eq!(
+                finished(answer),
+                Read {
+                    text: answer.into(),
+                    calls: Vec::new()
+                }
+            );
+            assert_eq!(
+                visible(&answer[..answer.len() - 1], &is_tool),
+                answer[..answer.len() - 1].trim_end()
+            );
         }
     }
 
@@ -127,8 +189,14 @@ mod tests {
         assert_eq!(finished("hm, so\n</think>\n\nFour.").text, "Four.");
         assert_eq!(finished("[from @llama, Sat 10:00]\nFour.").text, "Four.");
         assert_eq!(finished("<think>and so on"), Read::default());
-        assert_eq!(finished(r#"<tool_call>{"name": "notes__read", "argu"#), Read::default());
-        assert_eq!(finished(r#"<tool_call>{"name": "invented", "arguments": {}}</tool_call>"#).calls[0].0, "invented");
+        assert_eq!(
+            finished(r#"<tool_call>{"name": "notes__read", "argu"#),
+            Read::default()
+        );
+        assert_eq!(
+            finished(r#"<tool_call>{"name": "invented", "arguments": {}}</tool_call>"#).calls[0].0,
+            "invented"
+        );
     }
 
     proptest! {

@@ -17,15 +17,19 @@ type Choices = Vec<(String, String)>;
 
 /// A choice's value holds 100 characters, so a longer one goes by its digest.
 fn handle(value: &str) -> String {
-    if value.chars().count() <= 100 { value.into() } else { format!("#{:x}", text::digest(value)) }
+    if value.chars().count() <= 100 {
+        value.into()
+    } else {
+        format!("#{:x}", text::digest(value))
+    }
 }
 
 fn material(ran: Ran) -> Result<Material, Declined> {
     match ran {
         Ran::Done(material) => Ok(material),
-        Ran::Failed(Material { text: why, .. }) | Ran::Unknown(why) => {
-            Err(Declined::Because(format!("The server failed: {}", code(&why, 500))))
-        }
+        Ran::Failed(Material { text: why, .. }) | Ran::Unknown(why) => Err(Declined::Because(
+            format!("The server failed: {}", code(&why, 500)),
+        )),
     }
 }
 
@@ -39,13 +43,32 @@ impl Bot {
     ) -> Result<Response, Declined> {
         self.turns.has_room_for(visit.person.id)?;
         let (source, origin) = match echo {
-            None => self.defer(visit).await.map(|()| (visit.id, Origin::Private { token: visit.token.clone() }))?,
+            None => self.defer(visit).await.map(|()| {
+                (
+                    visit.id,
+                    Origin::Private {
+                        token: visit.token.clone(),
+                    },
+                )
+            })?,
             Some(echo) => {
-                let echo = split(&format!("<@{}> asks:\n{}", visit.person.id, for_discord(&echo)), 1900)
-                    .next()
-                    .unwrap_or_default();
-                self.respond(visit, Response::Public(Page::text(echo))).await?;
-                (id(self.link.rest.insist::<Message>(Call::get(self.original(visit))).await?.id), Origin::Message)
+                let echo = split(
+                    &format!("<@{}> asks:\n{}", visit.person.id, for_discord(&echo)),
+                    1900,
+                )
+                .next()
+                .unwrap_or_default();
+                self.respond(visit, Response::Public(Page::text(echo)))
+                    .await?;
+                (
+                    id(self
+                        .link
+                        .rest
+                        .insist::<Message>(Call::get(self.original(visit)))
+                        .await?
+                        .id),
+                    Origin::Message,
+                )
             }
         };
         let turn = Turn::new(
@@ -66,7 +89,8 @@ impl Bot {
         visit: &Visit,
     ) -> Result<Response, Declined> {
         let written = text_option(command, "question").unwrap_or_default();
-        let file = option(command, "file").and_then(|file| command.resolved.attachments.get(&file.as_attachment_id()?));
+        let file = option(command, "file")
+            .and_then(|file| command.resolved.attachments.get(&file.as_attachment_id()?));
         let question = async {
             let users: Vec<_> = command.resolved.users.values().cloned().collect();
             let enclosures = self.download(file.cloned().as_slice()).await;
@@ -76,7 +100,12 @@ impl Bot {
                 ..Question::default()
             })
         };
-        self.ask_by_command(visit, (!is_private(command)).then(|| written.into()), question).await
+        self.ask_by_command(
+            visit,
+            (!is_private(command)).then(|| written.into()),
+            question,
+        )
+        .await
     }
 
     pub(super) async fn ask_about(
@@ -84,30 +113,58 @@ impl Bot {
         command: &CommandData,
         visit: &Visit,
     ) -> Result<Response, Declined> {
-        let target = command.resolved.messages.values().next().ok_or(wording::OUTDATED)?;
+        let target = command
+            .resolved
+            .messages
+            .values()
+            .next()
+            .ok_or(wording::OUTDATED)?;
         let question = async {
             let enclosures = self.quote(target, visit.place.guild, "About").await;
-            Ok(Question { text: wording::EXPLAIN_THIS.into(), enclosures, ..Question::default() })
+            Ok(Question {
+                text: wording::EXPLAIN_THIS.into(),
+                enclosures,
+                ..Question::default()
+            })
         };
-        let link = target.id.link(target.channel_id, visit.place.guild.map(crate::discord::snowflake));
-        self.ask_by_command(visit, Some(format!("{} {link}", wording::EXPLAIN_THIS)), question).await
+        let link = target.id.link(
+            target.channel_id,
+            visit.place.guild.map(crate::discord::snowflake),
+        );
+        self.ask_by_command(
+            visit,
+            Some(format!("{} {link}", wording::EXPLAIN_THIS)),
+            question,
+        )
+        .await
     }
 
     fn servers_for(&self, visit: &Visit) -> impl Iterator<Item = Arc<Server>> {
         let toolbox = &self.turns.agent.toolbox;
-        toolbox.servers().into_iter().filter(|server| toolbox.admits(&server.name, &visit.person, &visit.place))
+        toolbox
+            .servers()
+            .into_iter()
+            .filter(|server| toolbox.admits(&server.name, &visit.person, &visit.place))
     }
 
     fn prompts(&self, visit: &Visit) -> impl Iterator<Item = (String, Arc<Server>, PromptInfo)> {
         self.servers_for(visit).flat_map(|server| {
             let prompts = server.listing().prompts.clone();
-            prompts
-                .into_iter()
-                .map(move |prompt| (handle(&format!("{}/{}", server.name, prompt.name)), server.clone(), prompt))
+            prompts.into_iter().map(move |prompt| {
+                (
+                    handle(&format!("{}/{}", server.name, prompt.name)),
+                    server.clone(),
+                    prompt,
+                )
+            })
         })
     }
 
-    fn chosen_prompt(&self, command: &CommandData, visit: &Visit) -> Result<(Arc<Server>, PromptInfo), Declined> {
+    fn chosen_prompt(
+        &self,
+        command: &CommandData,
+        visit: &Visit,
+    ) -> Result<(Arc<Server>, PromptInfo), Declined> {
         let wanted = text_option(command, "name").unwrap_or_default();
         let (_, server, prompt) = self
             .prompts(visit)
@@ -122,7 +179,12 @@ impl Bot {
 
     pub(super) fn prompt_choices(&self, visit: &Visit) -> Choices {
         self.prompts(visit)
-            .map(|(handle, server, prompt)| (format!("{}/{} {}", server.name, prompt.name, prompt.description), handle))
+            .map(|(handle, server, prompt)| {
+                (
+                    format!("{}/{} {}", server.name, prompt.name, prompt.description),
+                    handle,
+                )
+            })
             .collect()
     }
 
@@ -136,13 +198,25 @@ impl Bot {
         let (server, prompt) = self.chosen_prompt(command, visit)?;
         let given = prompt.read_arguments(typed);
         let mut choices = Vec::new();
-        if let Some((name, begun)) = given.iter().next_back().and_then(|(name, value)| Some((name, value.as_str()?))) {
+        if let Some((name, begun)) = given
+            .iter()
+            .next_back()
+            .and_then(|(name, value)| Some((name, value.as_str()?)))
+        {
             let before = typed.trim_end().strip_suffix(begun).unwrap_or(typed);
             choices.extend(
-                server.complete(&prompt.name, name, begun).await.iter().map(|value| format!("{before}{value}")),
+                server
+                    .complete(&prompt.name, name, begun)
+                    .await
+                    .iter()
+                    .map(|value| format!("{before}{value}")),
             );
         }
-        let before = if given.is_empty() { String::new() } else { format!("{}, ", typed.trim_end_matches([',', ' '])) };
+        let before = if given.is_empty() {
+            String::new()
+        } else {
+            format!("{}, ", typed.trim_end_matches([',', ' ']))
+        };
         choices.extend(
             prompt
                 .arguments
@@ -150,65 +224,134 @@ impl Bot {
                 .filter(|(name, _)| !given.contains_key(name))
                 .map(|(name, _)| format!("{before}{name}=")),
         );
-        Ok(choices.into_iter().map(|choice| (choice.clone(), choice)).collect())
+        Ok(choices
+            .into_iter()
+            .map(|choice| (choice.clone(), choice))
+            .collect())
     }
 
-    pub(super) async fn prompt(self: &Arc<Self>, command: &CommandData, visit: &Visit) -> Result<Response, Declined> {
+    pub(super) async fn prompt(
+        self: &Arc<Self>,
+        command: &CommandData,
+        visit: &Visit,
+    ) -> Result<Response, Declined> {
         let (server, prompt) = self.chosen_prompt(command, visit)?;
         let typed = text_option(command, "arguments").unwrap_or_default();
-        let arguments: Arguments =
-            prompt.checked_arguments(typed).map_err(|usage| Declined::Because(code(&usage, 1500)))?;
+        let arguments: Arguments = prompt
+            .checked_arguments(typed)
+            .map_err(|usage| Declined::Because(code(&usage, 1500)))?;
         let question = async {
             Ok(Question::from(material(
-                server.get_prompt(&prompt.name, arguments, &Unattended(visit.person.id)).await,
+                server
+                    .get_prompt(&prompt.name, arguments, &Unattended(visit.person.id))
+                    .await,
             )?))
         };
-        let echo = format!("the prompt {}", code(&format!("{}/{} {typed}", server.name, prompt.name), 500));
-        self.ask_by_command(visit, (!is_private(command)).then_some(echo), question).await
+        let echo = format!(
+            "the prompt {}",
+            code(&format!("{}/{} {typed}", server.name, prompt.name), 500)
+        );
+        self.ask_by_command(visit, (!is_private(command)).then_some(echo), question)
+            .await
     }
 
     /// Resources go by the rules of the tool that stands for them.
-    fn readable(&self, visit: &Visit, grants: &[crate::store::Grant]) -> Vec<(Arc<Server>, Verdict)> {
+    fn readable(
+        &self,
+        visit: &Visit,
+        grants: &[crate::store::Grant],
+    ) -> Vec<(Arc<Server>, Verdict)> {
         let toolbox = &self.turns.agent.toolbox;
         let judge = |tool: &Arc<Tool>| {
-            Some((toolbox.server(tool.server.as_ref()?)?, toolbox.judge(tool, &visit.person, &visit.place, grants)))
+            Some((
+                toolbox.server(tool.server.as_ref()?)?,
+                toolbox.judge(tool, &visit.person, &visit.place, grants),
+            ))
         };
         let catalog = toolbox.catalog();
-        let standing = catalog.tools.iter().filter(|tool| tool.title == Tool::READ_RESOURCE);
-        standing.filter_map(judge).filter(|(_, verdict)| *verdict != Verdict::Closed).collect()
+        let standing = catalog
+            .tools
+            .iter()
+            .filter(|tool| tool.title == Tool::READ_RESOURCE);
+        standing
+            .filter_map(judge)
+            .filter(|(_, verdict)| *verdict != Verdict::Closed)
+            .collect()
     }
 
     pub(super) fn resource_choices(&self, visit: &Visit) -> Choices {
         let may_approve = self.link.settings.get().access.approves(&visit.person);
-        let open =
-            self.readable(visit, &[]).into_iter().filter(|(server, _)| may_approve || server.exposure().is_none());
+        let open = self
+            .readable(visit, &[])
+            .into_iter()
+            .filter(|(server, _)| may_approve || server.exposure().is_none());
         let listed = open.flat_map(|(server, _)| server.listing().resources.clone());
-        listed.map(|resource| (format!("{} · {}", resource.name, resource.uri), handle(&resource.uri))).collect()
+        listed
+            .map(|resource| {
+                (
+                    format!("{} · {}", resource.name, resource.uri),
+                    handle(&resource.uri),
+                )
+            })
+            .collect()
     }
 
-    pub(super) async fn resource(self: &Arc<Self>, command: &CommandData, visit: &Visit) -> Result<Response, Declined> {
-        let (wanted, grants) =
-            (text_option(command, "uri").unwrap_or_default(), self.store().grants(visit.place.scope()).await?);
-        let found = self.readable(visit, &grants).into_iter().find_map(|(server, verdict)| {
-            let listing = server.listing();
-            let listed =
-                listing.resources.iter().find(|resource| handle(&resource.uri) == wanted || resource.covers(wanted))?;
-            Some((if listed.covers(wanted) { wanted.to_owned() } else { listed.uri.clone() }, server, verdict))
-        });
-        let (uri, server, verdict) = found.filter(|(uri, ..)| !uri.contains('{')).ok_or(wording::NO_SUCH_RESOURCE)?;
-        if matches!(verdict, Verdict::Asks(..)) && !self.link.settings.get().access.approves(&visit.person) {
+    pub(super) async fn resource(
+        self: &Arc<Self>,
+        command: &CommandData,
+        visit: &Visit,
+    ) -> Result<Response, Declined> {
+        let (wanted, grants) = (
+            text_option(command, "uri").unwrap_or_default(),
+            self.store().grants(visit.place.scope()).await?,
+        );
+        let found =
+            self.readable(visit, &grants)
+                .into_iter()
+                .find_map(|(server, verdict)| {
+                    let listing = server.listing();
+                    let listed = listing.resources.iter().find(|resource| {
+                        handle(&resource.uri) == wanted || resource.covers(wanted)
+                    })?;
+                    Some((
+                        if listed.covers(wanted) {
+                            wanted.to_owned()
+                        } else {
+                            listed.uri.clone()
+                        },
+                        server,
+                        verdict,
+                    ))
+                });
+        let (uri, server, verdict) = found
+            .filter(|(uri, ..)| !uri.contains('{'))
+            .ok_or(wording::NO_SUCH_RESOURCE)?;
+        if matches!(verdict, Verdict::Asks(..))
+            && !self.link.settings.get().access.approves(&visit.person)
+        {
             return Err(wording::NEEDS_APPROVER.into());
         }
         let text = text_option(command, "question").unwrap_or(wording::SUM_UP_THIS);
         let question = async {
-            let content = Ok(material(server.read_resource(&uri, &Unattended(visit.person.id)).await)?);
+            let content = Ok(material(
+                server
+                    .read_resource(&uri, &Unattended(visit.person.id))
+                    .await,
+            )?);
             Ok(Question {
                 text: text.into(),
-                enclosures: vec![Enclosure { title: format!("The resource {uri}"), content }],
+                enclosures: vec![Enclosure {
+                    title: format!("The resource {uri}"),
+                    content,
+                }],
                 ..Question::default()
             })
         };
-        self.ask_by_command(visit, (!is_private(command)).then(|| format!("{text} {}", code(&uri, 300))), question)
-            .await
+        self.ask_by_command(
+            visit,
+            (!is_private(command)).then(|| format!("{text} {}", code(&uri, 300))),
+            question,
+        )
+        .await
     }
 }

@@ -9,7 +9,9 @@ use std::sync::Arc;
 
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use serenity::all::{CommandData, CommandDataOptionValue, CommandOptionType, CreateCommand, CreateCommandOption};
+use serenity::all::{
+    CommandData, CommandDataOptionValue, CommandOptionType, CreateCommand, CreateCommandOption,
+};
 use serenity::http::{LightMethod, Route};
 
 use super::interaction::{Declined, Response, Visit, private};
@@ -49,11 +51,19 @@ fn definitions() -> Value {
         command("export", "Get everything that you have asked me"),
         command("schedules", "List and cancel your schedules"),
         command("prompt", "Use a prompt from a tool server")
-            .add_option(text("name", "Which prompt").required(true).set_autocomplete(true))
+            .add_option(
+                text("name", "Which prompt")
+                    .required(true)
+                    .set_autocomplete(true)
+            )
             .add_option(text("arguments", "Such as: city=Paris, days=3").set_autocomplete(true))
             .add_option(private()),
         command("resource", "Ask about a resource from a tool server")
-            .add_option(text("uri", "Which resource").required(true).set_autocomplete(true))
+            .add_option(
+                text("uri", "Which resource")
+                    .required(true)
+                    .set_autocomplete(true)
+            )
             .add_option(text("question", "What you want to know"))
             .add_option(private()),
         command("model", "Admins: choose the model for the whole bot")
@@ -66,14 +76,27 @@ fn definitions() -> Value {
 }
 
 pub(super) async fn register(link: Arc<Link>) {
-    let (route, all) = (Route::Commands { application_id: snowflake(link.application().id) }, definitions());
-    if let Err(error) = link.rest.insist::<IgnoredAny>(Call::new(LightMethod::Put, route).body(&all)).await {
+    let (route, all) = (
+        Route::Commands {
+            application_id: snowflake(link.application().id),
+        },
+        definitions(),
+    );
+    if let Err(error) = link
+        .rest
+        .insist::<IgnoredAny>(Call::new(LightMethod::Put, route).body(&all))
+        .await
+    {
         tracing::error!("the slash commands could not be registered: {error}");
     }
 }
 
 fn option<'a>(command: &'a CommandData, name: &str) -> Option<&'a CommandDataOptionValue> {
-    command.options.iter().find(|option| option.name == name).map(|option| &option.value)
+    command
+        .options
+        .iter()
+        .find(|option| option.name == name)
+        .map(|option| &option.value)
 }
 
 fn text_option<'a>(command: &'a CommandData, name: &str) -> Option<&'a str> {
@@ -81,7 +104,8 @@ fn text_option<'a>(command: &'a CommandData, name: &str) -> Option<&'a str> {
 }
 
 fn is_private(command: &CommandData) -> bool {
-    option(command, "private").is_some_and(|value| value.as_bool() == Some(true) || value.as_str() == Some("true"))
+    option(command, "private")
+        .is_some_and(|value| value.as_bool() == Some(true) || value.as_str() == Some("true"))
 }
 
 impl Bot {
@@ -97,9 +121,9 @@ impl Bot {
             "resource" => self.resource(command, visit).await,
             "stop" => self.stop_all(visit),
             "reset" => self.reset(is_private(command), visit).await,
-            "forget" => {
-                Ok(Response::Private(Page::text(wording::FORGET).with([Press::Forget.button("Forget", Style::Danger)])))
-            }
+            "forget" => Ok(Response::Private(
+                Page::text(wording::FORGET).with([Press::Forget.button("Forget", Style::Danger)]),
+            )),
             "export" => self.export(Id::default(), visit).await,
             "tools" => self.tools(0, visit).await.map(Response::Private),
             "status" => self.status(visit).await,
@@ -112,16 +136,27 @@ impl Bot {
         }
     }
 
-    pub(super) async fn complete(&self, command: &CommandData, visit: &Visit) -> Result<Response, Declined> {
+    pub(super) async fn complete(
+        &self,
+        command: &CommandData,
+        visit: &Visit,
+    ) -> Result<Response, Declined> {
         let focused = command.autocomplete().ok_or(wording::OUTDATED)?;
         let mut choices = match (command.name.as_str(), focused.name) {
             ("model", _) => self.model_choices(visit).await?,
             ("prompt", "name") => self.prompt_choices(visit),
-            ("prompt", _) => return self.argument_choices(command, focused.value, visit).await.map(Response::Choices),
+            ("prompt", _) => {
+                return self
+                    .argument_choices(command, focused.value, visit)
+                    .await
+                    .map(Response::Choices);
+            }
             _ => self.resource_choices(visit),
         };
         let typed = focused.value.to_lowercase();
-        choices.retain(|(label, value)| label.to_lowercase().contains(&typed) || value.to_lowercase().contains(&typed));
+        choices.retain(|(label, value)| {
+            label.to_lowercase().contains(&typed) || value.to_lowercase().contains(&typed)
+        });
         Ok(Response::Choices(choices))
     }
 }
@@ -132,10 +167,13 @@ mod tests {
     fn every_description_is_reviewed() {
         let all = super::definitions();
         let commands = all.as_array().unwrap().iter();
-        let entries =
-            commands.flat_map(|command| std::iter::once(command).chain(command["options"].as_array().unwrap()));
+        let entries = commands.flat_map(|command| {
+            std::iter::once(command).chain(command["options"].as_array().unwrap())
+        });
         insta::assert_snapshot!(
-            entries.map(|entry| format!("{}: {}\n", entry["name"], entry["description"])).collect::<String>()
+            entries
+                .map(|entry| format!("{}: {}\n", entry["name"], entry["description"]))
+                .collect::<String>()
         );
     }
 }

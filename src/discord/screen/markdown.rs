@@ -21,12 +21,21 @@ pub fn code(text: &str, most: usize) -> String {
 /// A name as it is, if nothing in it means anything to Discord.
 pub fn name(text: &str) -> String {
     let is_plain = text.len() <= 64
-        && text.split(['_', '-', ' ']).all(|word| !word.is_empty() && word.chars().all(char::is_alphanumeric));
-    if is_plain { text.into() } else { code(text, 64) }
+        && text
+            .split(['_', '-', ' '])
+            .all(|word| !word.is_empty() && word.chars().all(char::is_alphanumeric));
+    if is_plain {
+        text.into()
+    } else {
+        code(text, 64)
+    }
 }
 
 pub fn fenced(language: &str, content: &str) -> String {
-    format!("```{language}\n{}\n```", without_fences(content.trim_end_matches('\n')))
+    format!(
+        "```{language}\n{}\n```",
+        without_fences(content.trim_end_matches('\n'))
+    )
 }
 
 /// Discord has no way to escape a fence, so a space of no width goes inside it.
@@ -63,7 +72,9 @@ pub fn for_discord(markdown: &str) -> String {
             }
         }
     }
-    (shown + &prose(&(pending + &markdown[done..]))).trim().into()
+    (shown + &prose(&(pending + &markdown[done..])))
+        .trim()
+        .into()
 }
 
 enum Piece {
@@ -83,26 +94,51 @@ fn pieces(markdown: &str) -> Vec<(Range<usize>, Piece)> {
         let source = &markdown[range.clone()];
         match event {
             Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(info))) => {
-                let inside = events
-                    .by_ref()
-                    .map_while(|(event, _)| if let Event::Text(text) = event { Some(text.to_string()) } else { None });
-                let language =
-                    info.chars().take_while(|c| c.is_ascii_alphanumeric() || "+#-".contains(*c)).take(20).collect();
+                let inside = events.by_ref().map_while(|(event, _)| {
+                    if let Event::Text(text) = event {
+                        Some(text.to_string())
+                    } else {
+                        None
+                    }
+                });
+                let language = info
+                    .chars()
+                    .take_while(|c| c.is_ascii_alphanumeric() || "+#-".contains(*c))
+                    .take(20)
+                    .collect();
                 verbatim.push((range, Piece::Block(language, inside.collect())));
             }
             Event::Start(Tag::Table(alignments)) => {
-                let inside =
-                    events.by_ref().map(|(event, _)| event).take_while(|event| *event != Event::End(TagEnd::Table));
-                verbatim.push((range, Piece::Block(String::new(), table(inside, &alignments))));
+                let inside = events
+                    .by_ref()
+                    .map(|(event, _)| event)
+                    .take_while(|event| *event != Event::End(TagEnd::Table));
+                verbatim.push((
+                    range,
+                    Piece::Block(String::new(), table(inside, &alignments)),
+                ));
             }
             Event::Code(_) if !source.contains("```") && !source.contains('\n') => {
                 verbatim.push((range, Piece::Code(source.into())))
             }
-            Event::Rule => put(range.start..range.start + source.trim_end().len(), "──────────"),
+            Event::Rule => put(
+                range.start..range.start + source.trim_end().len(),
+                "──────────",
+            ),
             Event::Start(Tag::Heading { level, .. }) => match source.trim_end().rfind('\n') {
                 Some(underline) => {
-                    put(range.start..range.start, if level == HeadingLevel::H1 { "# " } else { "## " });
-                    put(range.start + underline..range.start + source.trim_end().len(), "");
+                    put(
+                        range.start..range.start,
+                        if level == HeadingLevel::H1 {
+                            "# "
+                        } else {
+                            "## "
+                        },
+                    );
+                    put(
+                        range.start + underline..range.start + source.trim_end().len(),
+                        "",
+                    );
                 }
                 None if level > HeadingLevel::H3 && source.starts_with("####") => {
                     put(range.start..range.start + level as usize, "###")
@@ -127,16 +163,31 @@ fn pieces(markdown: &str) -> Vec<(Range<usize>, Piece)> {
 /// Keeps links from being fetched, and small print from passing for the bot's own trace.
 fn prose(text: &str) -> String {
     let mut shown = String::new();
-    for span in linkify::LinkFinder::new().kinds(&[linkify::LinkKind::Url]).spans(text) {
-        let (opened, closed) = (text[..span.start()].ends_with('<'), text[span.end()..].starts_with('>'));
+    for span in linkify::LinkFinder::new()
+        .kinds(&[linkify::LinkKind::Url])
+        .spans(text)
+    {
+        let (opened, closed) = (
+            text[..span.start()].ends_with('<'),
+            text[span.end()..].starts_with('>'),
+        );
         match span.kind() {
-            Some(_) => shown.extend([if opened { "" } else { "<" }, span.as_str(), if closed { "" } else { ">" }]),
+            Some(_) => shown.extend([
+                if opened { "" } else { "<" },
+                span.as_str(),
+                if closed { "" } else { ">" },
+            ]),
             None => shown += &span.as_str().replace("-# ", "-\u{200b}# "),
         }
     }
     // What stands next to it may be a backtick too.
     let apart = |touches: bool| if touches { "\u{200b}" } else { "" };
-    format!("{}{}{}", apart(shown.starts_with('`')), without_fences(&shown), apart(shown.ends_with('`')))
+    format!(
+        "{}{}{}",
+        apart(shown.starts_with('`')),
+        without_fences(&shown),
+        apart(shown.ends_with('`'))
+    )
 }
 
 fn table<'a>(events: impl Iterator<Item = Event<'a>>, alignments: &[Alignment]) -> String {
@@ -154,15 +205,31 @@ fn table<'a>(events: impl Iterator<Item = Event<'a>>, alignments: &[Alignment]) 
         }
     }
     let width = |column: usize| {
-        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max().unwrap_or(0).min(WIDEST_COLUMN)
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(|cell| cell.width())
+            .max()
+            .unwrap_or(0)
+            .min(WIDEST_COLUMN)
     };
     let widths: Vec<_> = (0..alignments.len()).map(width).collect();
-    rows.insert(1.min(rows.len()), widths.iter().map(|width| "-".repeat(*width)).collect());
+    rows.insert(
+        1.min(rows.len()),
+        widths.iter().map(|width| "-".repeat(*width)).collect(),
+    );
     let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths).zip(alignments).map(|((cell, width), alignment)| {
-            let padding = " ".repeat(width.saturating_sub(cell.width()));
-            if *alignment == Alignment::Right { padding + cell } else { format!("{cell}{padding}") }
-        });
+        let cells = row
+            .iter()
+            .zip(&widths)
+            .zip(alignments)
+            .map(|((cell, width), alignment)| {
+                let padding = " ".repeat(width.saturating_sub(cell.width()));
+                if *alignment == Alignment::Right {
+                    padding + cell
+                } else {
+                    format!("{cell}{padding}")
+                }
+            });
         cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")

@@ -62,7 +62,11 @@ pub enum Press {
 
 impl Press {
     pub fn button(self, label: impl Into<String>, style: Style) -> Button {
-        Button { label: label.into(), style, press: self }
+        Button {
+            label: label.into(),
+            style,
+            press: self,
+        }
     }
 
     pub fn custom_id(&self) -> String {
@@ -72,7 +76,10 @@ impl Press {
 
 impl Page {
     pub fn text(content: impl Into<String>) -> Self {
-        Self { content: content.into(), ..Self::default() }
+        Self {
+            content: content.into(),
+            ..Self::default()
+        }
     }
 
     pub fn with(mut self, buttons: impl IntoIterator<Item = Button>) -> Self {
@@ -87,11 +94,10 @@ impl Page {
 
     pub fn as_edit(&self, keep_files: bool) -> Value {
         let button = |button: &Button| json!({"type": 2, "style": button.style as u8, "label": text::clip(&button.label, 80), "custom_id": button.press.custom_id()});
-        let rows = self
-            .buttons
-            .chunks(5)
-            .take(5)
-            .map(|row| json!({"type": 1, "components": row.iter().map(button).collect::<Value>()}));
+        let rows =
+            self.buttons.chunks(5).take(5).map(
+                |row| json!({"type": 1, "components": row.iter().map(button).collect::<Value>()}),
+            );
         let mut body = json!({
             "content": text::clip(&secrets::redact(&self.content), LONGEST),
             "components": rows.collect::<Value>(),
@@ -99,8 +105,10 @@ impl Page {
             "flags": SUPPRESS_EMBEDS,
         });
         if !keep_files {
-            body["attachments"] =
-                (0..).zip(&self.files).map(|(id, file)| json!({"id": id, "filename": file.name})).collect();
+            body["attachments"] = (0..)
+                .zip(&self.files)
+                .map(|(id, file)| json!({"id": id, "filename": file.name}))
+                .collect();
         }
         body
     }
@@ -109,7 +117,8 @@ impl Page {
         let mut body = self.as_edit(false);
         (body["nonce"], body["enforce_nonce"]) = (nonce.into(), true.into());
         if let Some(message) = reply_to {
-            body["message_reference"] = json!({"message_id": message.to_string(), "fail_if_not_exists": false});
+            body["message_reference"] =
+                json!({"message_id": message.to_string(), "fail_if_not_exists": false});
         }
         body
     }

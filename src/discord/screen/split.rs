@@ -6,7 +6,11 @@ const FENCE: &str = "```";
 pub fn split(mut text: &str, most: usize) -> impl Iterator<Item = String> {
     let mut open: Option<&str> = None;
     std::iter::from_fn(move || {
-        text = if open.is_some() { text } else { text.trim_start_matches('\n') };
+        text = if open.is_some() {
+            text
+        } else {
+            text.trim_start_matches('\n')
+        };
         if text.trim().is_empty() {
             return None;
         }
@@ -14,16 +18,24 @@ pub fn split(mut text: &str, most: usize) -> impl Iterator<Item = String> {
         let room = most - reopened.len();
         let end = match text.char_indices().nth(room) {
             None => text.len(),
-            Some(_) => {
-                best_end(text, text.char_indices().nth(room - FENCE.len() - 1).map_or(0, |(at, _)| at), open.is_some())
-            }
+            Some(_) => best_end(
+                text,
+                text.char_indices()
+                    .nth(room - FENCE.len() - 1)
+                    .map_or(0, |(at, _)| at),
+                open.is_some(),
+            ),
         };
         let part;
         (part, text) = text.split_at(end);
         for fence in part.lines().filter(|line| line.starts_with(FENCE)) {
             open = open.xor(Some(fence));
         }
-        let closed = if open.is_some() && !text.is_empty() { "\n```" } else { "" };
+        let closed = if open.is_some() && !text.is_empty() {
+            "\n```"
+        } else {
+            ""
+        };
         Some(format!("{reopened}{}{closed}", part.trim_end_matches('\n')))
     })
     .filter(|part| !part.trim().is_empty())
@@ -32,7 +44,10 @@ pub fn split(mut text: &str, most: usize) -> impl Iterator<Item = String> {
 /// No later than `latest`, and no earlier than half of that: after a block, a line or a word.
 fn best_end(text: &str, latest: usize, mut in_fence: bool) -> usize {
     let (mut after_block, mut after_line, mut end) = (None, None, 0);
-    for line in text[..latest].split_inclusive('\n').filter(|line| line.ends_with('\n')) {
+    for line in text[..latest]
+        .split_inclusive('\n')
+        .filter(|line| line.ends_with('\n'))
+    {
         end += line.len();
         let (is_fence, fence_follows) = (line.starts_with(FENCE), text[end..].starts_with(FENCE));
         in_fence ^= is_fence;
@@ -45,8 +60,16 @@ fn best_end(text: &str, latest: usize, mut in_fence: bool) -> usize {
     let is_late = |end: &usize| *end > latest / 2;
     let after_word = || text[..latest].rfind(' ').map(|at| at + 1).filter(is_late);
     // Anywhere but inside a fence's own line.
-    let anywhere = if text[end..].starts_with(FENCE) && end > 0 { end } else { latest };
-    after_block.filter(is_late).or(after_line.filter(is_late)).or_else(after_word).unwrap_or(anywhere)
+    let anywhere = if text[end..].starts_with(FENCE) && end > 0 {
+        end
+    } else {
+        latest
+    };
+    after_block
+        .filter(is_late)
+        .or(after_line.filter(is_late))
+        .or_else(after_word)
+        .unwrap_or(anywhere)
 }
 
 #[cfg(test)]

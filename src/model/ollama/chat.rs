@@ -32,7 +32,10 @@ struct Body<'a> {
     shift: bool,
     options: Options,
     stream: bool,
-    #[serde(rename = "_debug_render_only", skip_serializing_if = "std::ops::Not::not")]
+    #[serde(
+        rename = "_debug_render_only",
+        skip_serializing_if = "std::ops::Not::not"
+    )]
     render_only: bool,
 }
 
@@ -95,14 +98,21 @@ struct Function {
 
 impl<'a> Body<'a> {
     fn new(request: &Request<'a>, prompt: &'a Prompt) -> Self {
-        let system = Sent { role: Role::System, content: &prompt.head.system, ..Sent::default() };
-        let call =
-            |(name, arguments): &(String, Arguments)| json!({"function": {"name": name, "arguments": arguments}});
+        let system = Sent {
+            role: Role::System,
+            content: &prompt.head.system,
+            ..Sent::default()
+        };
+        let call = |(name, arguments): &(String, Arguments)| json!({"function": {"name": name, "arguments": arguments}});
         let messages = prompt.messages.iter().map(|message| Sent {
             role: message.role,
             content: &message.content,
             thinking: &message.thinking,
-            images: message.images.iter().map(|image| BASE64_STANDARD.encode(&image.data)).collect(),
+            images: message
+                .images
+                .iter()
+                .map(|image| BASE64_STANDARD.encode(&image.data))
+                .collect(),
             tool_calls: message.calls.iter().map(call).collect(),
             tool_name: message.tool.as_deref(),
         });
@@ -130,7 +140,9 @@ impl<'a> Body<'a> {
 
 /// The answer in a reply that followed `format`, even if it was cut short.
 fn unwrapped(reply: &str) -> Option<String> {
-    let whole = ["", "}", "\"}"].iter().find_map(|end| serde_json::from_str::<Value>(&format!("{reply}{end}")).ok())?;
+    let whole = ["", "}", "\"}"]
+        .iter()
+        .find_map(|end| serde_json::from_str::<Value>(&format!("{reply}{end}")).ok())?;
     Some(whole[ANSWER].as_str()?.into())
 }
 
@@ -141,17 +153,22 @@ impl Ollama {
         prompt: &Prompt,
         on_text: &mut (dyn FnMut(&str) + Send),
     ) -> Result<Reply, Error> {
-        let mut lines =
-            std::pin::pin!(lines::<Line>(self.post("chat", &Body::new(request, prompt)), request.silence).await?);
+        let mut lines = std::pin::pin!(
+            lines::<Line>(
+                self.post("chat", &Body::new(request, prompt)),
+                request.silence
+            )
+            .await?
+        );
         let mut reply = Reply::default();
         while let Some(line) = lines.try_next().await? {
             if let Some(error) = line.error {
                 return Err(Error::from_server(200, &error));
             }
             let calls = line.message.tool_calls.into_iter().flatten();
-            reply
-                .calls
-                .extend(calls.map(|Called { function }| (function.name, function.arguments.unwrap_or_default())));
+            reply.calls.extend(calls.map(|Called { function }| {
+                (function.name, function.arguments.unwrap_or_default())
+            }));
             reply.thinking += &line.message.thinking;
             reply.text += &line.message.content;
             if line.done || reply.is_endless() {
@@ -166,7 +183,9 @@ impl Ollama {
                 };
                 if line.done {
                     // Reading to the end lets the connection be used again.
-                    tokio::time::timeout(Duration::from_millis(20), lines.try_next()).await.ok();
+                    tokio::time::timeout(Duration::from_millis(20), lines.try_next())
+                        .await
+                        .ok();
                 }
                 if request.words_only {
                     reply.text = unwrapped(&reply.text).unwrap_or(reply.text);
@@ -181,20 +200,49 @@ impl Ollama {
     }
 
     /// Whether two different conversations are rendered alike as far as the end of their tools.
-    pub(in crate::model) async fn template_keeps_cache(&self, request: &Request<'_>, tools: bool) -> Option<bool> {
+    pub(in crate::model) async fn template_keeps_cache(
+        &self,
+        request: &Request<'_>,
+        tools: bool,
+    ) -> Option<bool> {
         const MARK: &str = "cache_probe";
-        let tool = ToolSpec { name: MARK.into(), description: String::new(), parameters: json!({"type": "object"}) };
-        let head = if tools { Head::new("Hello.".into(), vec![tool]) } else { Head::new(MARK.into(), Vec::new()) };
-        let mut prompt = Prompt { head: head.into(), messages: vec![Message::user("one")] };
+        let tool = ToolSpec {
+            name: MARK.into(),
+            description: String::new(),
+            parameters: json!({"type": "object"}),
+        };
+        let head = if tools {
+            Head::new("Hello.".into(), vec![tool])
+        } else {
+            Head::new(MARK.into(), Vec::new())
+        };
+        let mut prompt = Prompt {
+            head: head.into(),
+            messages: vec![Message::user("one")],
+        };
         let first = self.render(request, &prompt).await?;
-        prompt.messages = vec![Message::user("two"), Message::assistant("three"), Message::user("four")];
+        prompt.messages = vec![
+            Message::user("two"),
+            Message::assistant("three"),
+            Message::user("four"),
+        ];
         let second = self.render(request, &prompt).await?;
         Some(second.starts_with(&first[..first.find(MARK)? + MARK.len()]))
     }
 
     async fn render(&self, request: &Request<'_>, prompt: &Prompt) -> Option<String> {
-        let body = Body { render_only: true, stream: false, ..Body::new(request, prompt) };
-        let rendered: Value = fetch(self.post("chat", &body).timeout(request.silence)).await.ok()?;
-        Some(rendered["_debug_info"]["rendered_template"].as_str()?.into())
+        let body = Body {
+            render_only: true,
+            stream: false,
+            ..Body::new(request, prompt)
+        };
+        let rendered: Value = fetch(self.post("chat", &body).timeout(request.silence))
+            .await
+            .ok()?;
+        Some(
+            rendered["_debug_info"]["rendered_template"]
+                .as_str()?
+                .into(),
+        )
     }
 }

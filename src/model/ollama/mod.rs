@@ -44,20 +44,32 @@ impl Ollama {
         if crate::config::is_loopback(base) {
             client = client.no_proxy();
         }
-        let client = client.build().map_err(|error| ConfigError(text::root_cause(&error)))?;
-        Ok(Self { client, base: base.clone() })
+        let client = client
+            .build()
+            .map_err(|error| ConfigError(text::root_cause(&error)))?;
+        Ok(Self {
+            client,
+            base: base.clone(),
+        })
     }
 
     fn get(&self, path: &str) -> RequestBuilder {
-        self.client.get(format!("{}api/{path}", self.base)).timeout(QUICK)
+        self.client
+            .get(format!("{}api/{path}", self.base))
+            .timeout(QUICK)
     }
 
     fn post(&self, path: &str, body: &impl serde::Serialize) -> RequestBuilder {
-        self.client.post(format!("{}api/{path}", self.base)).json(body)
+        self.client
+            .post(format!("{}api/{path}", self.base))
+            .json(body)
     }
 
     pub async fn version(&self) -> Result<String, Error> {
-        Ok(fetch::<Value>(self.get("version")).await?["version"].as_str().unwrap_or_default().into())
+        Ok(fetch::<Value>(self.get("version")).await?["version"]
+            .as_str()
+            .unwrap_or_default()
+            .into())
     }
 
     async fn list(&self, path: &str) -> Result<Vec<Listed>, Error> {
@@ -65,15 +77,25 @@ impl Ollama {
         struct Listing {
             models: Option<Vec<Listed>>,
         }
-        Ok(fetch::<Listing>(self.get(path)).await?.models.unwrap_or_default())
+        Ok(fetch::<Listing>(self.get(path))
+            .await?
+            .models
+            .unwrap_or_default())
     }
 
     /// The most recently changed first. Cloud models are left out: they send prompts off the machine.
     pub async fn installed(&self) -> Result<Vec<Listed>, Error> {
         let is_local = |model: &Listed| {
-            model.remote_host.is_none() && !model.name.ends_with(":cloud") && !model.name.ends_with("-cloud")
+            model.remote_host.is_none()
+                && !model.name.ends_with(":cloud")
+                && !model.name.ends_with("-cloud")
         };
-        Ok(self.list("tags").await?.into_iter().filter(is_local).collect())
+        Ok(self
+            .list("tags")
+            .await?
+            .into_iter()
+            .filter(is_local)
+            .collect())
     }
 
     /// An installed model that can call tools: the default one if it is there, else the newest.
@@ -81,7 +103,11 @@ impl Ollama {
         let mut models = self.installed().await?;
         models.sort_by_key(|model| model.name != DEFAULT_MODEL);
         for model in models {
-            if self.show(&model.name).await.is_ok_and(|profile| profile.tools) {
+            if self
+                .show(&model.name)
+                .await
+                .is_ok_and(|profile| profile.tools)
+            {
                 return Ok(Some(model.name));
             }
         }
@@ -99,10 +125,20 @@ impl Ollama {
             remote_host: Option<String>,
         }
         let shown: Shown = fetch(self.post("show", &json!({"model": name})).timeout(QUICK)).await?;
-        let can = |what: &str| shown.capabilities.iter().any(|capability| capability == what);
-        let architecture = shown.model_info["general.architecture"].as_str().unwrap_or_default();
+        let can = |what: &str| {
+            shown
+                .capabilities
+                .iter()
+                .any(|capability| capability == what)
+        };
+        let architecture = shown.model_info["general.architecture"]
+            .as_str()
+            .unwrap_or_default();
         let context = shown.model_info[format!("{architecture}.context_length")].as_u64();
-        let stops = shown.parameters.lines().filter_map(|line| serde_json::from_str(line.strip_prefix("stop")?).ok());
+        let stops = shown
+            .parameters
+            .lines()
+            .filter_map(|line| serde_json::from_str(line.strip_prefix("stop")?).ok());
         Ok(Profile {
             name: name.into(),
             context: context.map_or(usize::MAX, |context| context as usize),
@@ -125,12 +161,20 @@ impl Ollama {
             error: Option<String>,
         }
         let patience = Duration::from_secs(600);
-        let mut lines = std::pin::pin!(lines::<Line>(self.post("pull", &json!({"model": name})), patience).await?);
+        let mut lines = std::pin::pin!(
+            lines::<Line>(self.post("pull", &json!({"model": name})), patience).await?
+        );
         while let Some(line) = lines.try_next().await? {
             match line {
-                Line { error: Some(error), .. } => return Err(Error::Refused(text::line(&error, 160))),
+                Line {
+                    error: Some(error), ..
+                } => return Err(Error::Refused(text::line(&error, 160))),
                 Line { status, .. } if status == "success" => return Ok(()),
-                Line { completed, total: total @ 1.., .. } => progress(completed, total),
+                Line {
+                    completed,
+                    total: total @ 1..,
+                    ..
+                } => progress(completed, total),
                 _ => {}
             }
         }
@@ -140,13 +184,19 @@ impl Ollama {
     /// In percent, if the model is loaded.
     pub async fn share_on_gpu(&self, name: &str) -> Option<u64> {
         let loaded = self.list("ps").await.ok()?;
-        let model =
-            loaded.iter().find(|model| model.name == name || model.name.strip_suffix(":latest") == Some(name))?;
+        let model = loaded
+            .iter()
+            .find(|model| model.name == name || model.name.strip_suffix(":latest") == Some(name))?;
         (model.size_vram * 100).checked_div(model.size)
     }
 
     pub(super) async fn unload(&self, name: &str) {
-        let request = self.post("chat", &json!({"model": name, "messages": [], "keep_alive": 0})).timeout(QUICK);
+        let request = self
+            .post(
+                "chat",
+                &json!({"model": name, "messages": [], "keep_alive": 0}),
+            )
+            .timeout(QUICK);
         if let Err(error) = send(request).await {
             tracing::warn!("could not unload {name}: {error}");
         }
@@ -154,19 +204,32 @@ impl Ollama {
 }
 
 async fn send(request: RequestBuilder) -> Result<Response, Error> {
-    let response = request.send().await.map_err(|error| Error::Unreachable(text::root_cause(&error)))?;
+    let response = request
+        .send()
+        .await
+        .map_err(|error| Error::Unreachable(text::root_cause(&error)))?;
     let status = response.status().as_u16();
     if response.status().is_success() {
         return Ok(response);
     }
     let body = response.text().await.unwrap_or_default();
-    let said = serde_json::from_str::<Value>(&body).ok().and_then(|body| Some(body["error"].as_str()?.to_owned()));
+    let said = serde_json::from_str::<Value>(&body)
+        .ok()
+        .and_then(|body| Some(body["error"].as_str()?.to_owned()));
     let forbidden = "Ollama answers only to its own name; set OLLAMA_HOST=0.0.0.0 where it runs";
-    Err(Error::from_server(status, said.as_deref().unwrap_or(if status == 403 { forbidden } else { &body })))
+    Err(Error::from_server(
+        status,
+        said.as_deref()
+            .unwrap_or(if status == 403 { forbidden } else { &body }),
+    ))
 }
 
 async fn fetch<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, Error> {
-    send(request).await?.json().await.map_err(|_| Error::Refused("what answers at this address is not Ollama".into()))
+    send(request)
+        .await?
+        .json()
+        .await
+        .map_err(|_| Error::Refused("what answers at this address is not Ollama".into()))
 }
 
 /// The lines of a streamed reply, each of which must come within `silence`.
@@ -174,12 +237,19 @@ async fn lines<T: DeserializeOwned>(
     request: RequestBuilder,
     silence: Duration,
 ) -> Result<impl Stream<Item = Result<T, Error>>, Error> {
-    let response = tokio::time::timeout(silence, send(request)).await.map_err(|_| Error::Silent)??;
+    let response = tokio::time::timeout(silence, send(request))
+        .await
+        .map_err(|_| Error::Silent)??;
     let bytes = StreamReader::new(response.bytes_stream().map_err(std::io::Error::other));
     let lines = FramedRead::new(bytes, LinesCodec::new_with_max_length(LONGEST_LINE));
     let lines = lines.try_filter(|line| std::future::ready(!line.trim().is_empty()));
-    Ok(tokio_stream::StreamExt::timeout(lines, silence).map(|line| {
-        let line = line.map_err(|_| Error::Silent)?.map_err(|error| Error::Passing(text::root_cause(&error)))?;
-        serde_json::from_str(&line).map_err(|_| Error::Passing("the reply held a line that is not Ollama's".into()))
-    }))
+    Ok(
+        tokio_stream::StreamExt::timeout(lines, silence).map(|line| {
+            let line = line
+                .map_err(|_| Error::Silent)?
+                .map_err(|error| Error::Passing(text::root_cause(&error)))?;
+            serde_json::from_str(&line)
+                .map_err(|_| Error::Passing("the reply held a line that is not Ollama's".into()))
+        }),
+    )
 }

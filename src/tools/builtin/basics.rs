@@ -27,11 +27,14 @@ impl Builtin for CurrentTime {
     async fn run(&self, arguments: Arguments, _: Occasion<'_>) -> Result<Material> {
         let now = match text_of(&arguments, "time_zone") {
             "" | "local" => self.0.get().now(),
-            name => {
-                jiff::Timestamp::now().in_tz(name).ok().context("no such time zone; use a name like Europe/Berlin")?
-            }
+            name => jiff::Timestamp::now()
+                .in_tz(name)
+                .ok()
+                .context("no such time zone; use a name like Europe/Berlin")?,
         };
-        Ok(Material::new(now.strftime("%A %Y-%m-%d %H:%M:%S %Q (UTC%:z)").to_string()))
+        Ok(Material::new(
+            now.strftime("%A %Y-%m-%d %H:%M:%S %Q (UTC%:z)").to_string(),
+        ))
     }
 }
 
@@ -51,9 +54,13 @@ impl Builtin for Calculate {
 
     async fn run(&self, arguments: Arguments, _: Occasion<'_>) -> Result<Material> {
         let expression = text_of(&arguments, "expression").trim_end_matches(['=', ' ']);
-        ensure!((1..=2000).contains(&expression.len()), "give an expression of 1 to 2000 characters");
+        ensure!(
+            (1..=2000).contains(&expression.len()),
+            "give an expression of 1 to 2000 characters"
+        );
         // The library skips commas, so that 1,5 would be 15.
-        let groups_thousands = |rest: &str| rest.bytes().take_while(u8::is_ascii_digit).count() == 3;
+        let groups_thousands =
+            |rest: &str| rest.bytes().take_while(u8::is_ascii_digit).count() == 3;
         ensure!(
             expression.split(',').skip(1).all(groups_thousands),
             "write decimals with a point, and use no other commas"
@@ -83,8 +90,15 @@ impl Builtin for FindTools {
     }
 
     async fn run(&self, arguments: Arguments, occasion: Occasion<'_>) -> Result<Material> {
-        let found = suggest(occasion.toolbox, text_of(&arguments, "query"), occasion.turn, Effort::Search);
-        Ok(Material::new(found.unwrap_or_else(|| "No tool matches. Try other words, or answer without one.".into())))
+        let found = suggest(
+            occasion.toolbox,
+            text_of(&arguments, "query"),
+            occasion.turn,
+            Effort::Search,
+        );
+        Ok(Material::new(found.unwrap_or_else(|| {
+            "No tool matches. Try other words, or answer without one.".into()
+        })))
     }
 }
 
@@ -102,11 +116,23 @@ pub fn suggest(toolbox: &Toolbox, query: &str, turn: &Turn, effort: Effort) -> O
         Effort::Search => (8, 0.0, 400),
     };
     let catalog = toolbox.catalog();
-    let is_usable = |tool: &Tool| toolbox.judge(tool, &turn.asker, &turn.place, &[]) != Verdict::Closed;
-    let found: Vec<_> = catalog.search(query).filter(|(tool, _)| is_usable(tool)).take(most).collect();
+    let is_usable =
+        |tool: &Tool| toolbox.judge(tool, &turn.asker, &turn.place, &[]) != Verdict::Closed;
+    let found: Vec<_> = catalog
+        .search(query)
+        .filter(|(tool, _)| is_usable(tool))
+        .take(most)
+        .collect();
     let least = found.first()?.1 * closeness;
     let lines = (found.iter().filter(|(_, score)| *score >= least)).map(|(tool, _)| {
-        format!("\n{} - {}", text::line(&signature(tool), 600), text::line(&tool.description, detail))
+        format!(
+            "\n{} - {}",
+            text::line(&signature(tool), 600),
+            text::line(&tool.description, detail)
+        )
     });
-    Some(format!("Tools that you can run with call_tool:{}", lines.collect::<String>()))
+    Some(format!(
+        "Tools that you can run with call_tool:{}",
+        lines.collect::<String>()
+    ))
 }

@@ -52,5 +52,9 @@ pub fn parse<T: DeserializeOwned>(arguments: Arguments) -> serde_json::Result<T>
 
 /// A text argument, empty if it was left out.
 pub fn text_of<'a>(arguments: &'a Arguments, name: &str) -> &'a str {
-    arguments.get(name).and_then(|value| value.as_str()).unwrap_or_default().trim()
+    arguments
+        .get(name)
+        .and_then(|value| value.as_str())
+        .unwrap_or_default()
+        .trim()
 }

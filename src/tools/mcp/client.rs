@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rmcp::model::{
-    ClientCapabilities, ClientConfig, ElicitRequestParams, ElicitResult, ElicitationAction, ElicitationCapability,
-    Implementation, ProgressNotificationParam, ProgressToken, ProtocolVersion, RequestId,
+    ClientCapabilities, ClientConfig, ElicitRequestParams, ElicitResult, ElicitationAction,
+    ElicitationCapability, Implementation, ProgressNotificationParam, ProgressToken,
+    ProtocolVersion, RequestId,
 };
 use rmcp::service::{InboundStreamOrigin, NotificationContext, RequestContext};
 use rmcp::{ClientHandler, ErrorData, RoleClient};
@@ -44,8 +45,10 @@ impl Client {
         loop {
             {
                 let in_flight = self.in_flight.lock();
-                let mut candidates: Vec<_> =
-                    in_flight.iter().filter(|one| request.is_none_or(|id| *id == one.id)).collect();
+                let mut candidates: Vec<_> = in_flight
+                    .iter()
+                    .filter(|one| request.is_none_or(|id| *id == one.id))
+                    .collect();
                 if candidates.iter().any(|one| !one.asking) {
                     candidates.retain(|one| !one.asking);
                 }
@@ -58,10 +61,18 @@ impl Client {
         }
     }
 
-    async fn relay(&self, question: ElicitRequestParams, request: Option<&RequestId>) -> Option<ElicitResult> {
-        let events = timeout(Duration::from_secs(30), self.addressee(request)).await.ok()??;
+    async fn relay(
+        &self,
+        question: ElicitRequestParams,
+        request: Option<&RequestId>,
+    ) -> Option<ElicitResult> {
+        let events = timeout(Duration::from_secs(30), self.addressee(request))
+            .await
+            .ok()??;
         let (answer, answered) = oneshot::channel();
-        events.try_send(Event::Question(question.into(), answer)).ok()?;
+        events
+            .try_send(Event::Question(question.into(), answer))
+            .ok()?;
         answered.await.ok()
     }
 }
@@ -69,8 +80,11 @@ impl Client {
 impl ClientHandler for Client {
     fn get_info(&self) -> ClientConfig {
         let mut capabilities = ClientCapabilities::default();
-        capabilities.elicitation =
-            Some(ElicitationCapability::new().with_form(Default::default()).with_url(Default::default()));
+        capabilities.elicitation = Some(
+            ElicitationCapability::new()
+                .with_form(Default::default())
+                .with_url(Default::default()),
+        );
         let name = Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
         // For `initialize`, which only the older protocol has.
         ClientConfig::new(capabilities, name).with_protocol_version(ProtocolVersion::V_2025_11_25)
@@ -85,16 +99,38 @@ impl ClientHandler for Client {
             Some(InboundStreamOrigin::OutboundRequest(id)) => Some(id),
             _ => None,
         };
-        let answer = context.ct.run_until_cancelled(self.relay(question, request)).await.flatten();
+        let answer = context
+            .ct
+            .run_until_cancelled(self.relay(question, request))
+            .await
+            .flatten();
         Ok(answer.unwrap_or_else(|| ElicitResult::new(ElicitationAction::Cancel)))
     }
 
-    async fn on_progress(&self, report: ProgressNotificationParam, _: NotificationContext<RoleClient>) {
-        let share =
-            report.total.filter(|total| *total > 0.0).map(|total| format!("{:.0}%", report.progress / total * 100.0));
-        let said = format!("{} {}", share.unwrap_or_default(), report.message.unwrap_or_default());
-        if let Some(request) = self.in_flight.lock().iter().find(|request| request.progress == report.progress_token) {
-            request.events.try_send(Event::Progress(text::line(&secrets::redact(&said), 80))).ok();
+    async fn on_progress(
+        &self,
+        report: ProgressNotificationParam,
+        _: NotificationContext<RoleClient>,
+    ) {
+        let share = report
+            .total
+            .filter(|total| *total > 0.0)
+            .map(|total| format!("{:.0}%", report.progress / total * 100.0));
+        let said = format!(
+            "{} {}",
+            share.unwrap_or_default(),
+            report.message.unwrap_or_default()
+        );
+        if let Some(request) = self
+            .in_flight
+            .lock()
+            .iter()
+            .find(|request| request.progress == report.progress_token)
+        {
+            request
+                .events
+                .try_send(Event::Progress(text::line(&secrets::redact(&said), 80)))
+                .ok();
         }
     }
 

@@ -9,7 +9,9 @@ use mcp_reqwest::header::{HeaderName, HeaderValue};
 use parking_lot::Mutex;
 use rmcp::model::ProtocolVersion;
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
-use rmcp::transport::streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError};
+use rmcp::transport::streamable_http_client::{
+    StreamableHttpClientTransportConfig, StreamableHttpError,
+};
 use rmcp::transport::{AuthClient, StreamableHttpClientTransport, TokioChildProcess};
 use rmcp::{RoleClient, ServiceError};
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -78,7 +80,9 @@ impl StderrTail {
     pub async fn end(&self) -> String {
         let reader = self.reader.lock().take();
         if let Some(reader) = reader {
-            tokio::time::timeout(Duration::from_millis(200), reader).await.ok();
+            tokio::time::timeout(Duration::from_millis(200), reader)
+                .await
+                .ok();
         }
         let bytes = self.bytes.lock();
         let all = secrets::redact(&String::from_utf8_lossy(&bytes)).into_owned();
@@ -118,22 +122,41 @@ pub async fn open(server: &Server, stderr: &StderrTail) -> Result<Connection, St
     }
 }
 
-async fn attempt(server: &Server, stderr: &StderrTail, mode: ClientLifecycleMode) -> Result<Connection, Failure> {
+async fn attempt(
+    server: &Server,
+    stderr: &StderrTail,
+    mode: ClientLifecycleMode,
+) -> Result<Connection, Failure> {
     let (launch, client, config) = (&server.launch, server.client.clone(), server.settings.get());
     let largest = config.limits.mcp_message_mib << 20;
     let mut processes = ProcessGroup::default();
     let service = if let Some(logins) = Logins::of(launch, &config) {
         let mut transport = StreamableHttpClientTransportConfig::with_uri(logins.url.as_str());
-        (transport.max_sse_event_size, transport.max_json_response_size) = (largest, largest);
+        (
+            transport.max_sse_event_size,
+            transport.max_json_response_size,
+        ) = (largest, largest);
         transport.custom_headers = headers(launch).map_err(Failure::Final)?.collect();
         let http = http_client(&logins.url).map_err(Failure::Final)?;
-        match logins.restore(launch).await.map_err(|error| Failure::Final(format!("its login failed: {error}")))? {
+        match logins
+            .restore(launch)
+            .await
+            .map_err(|error| Failure::Final(format!("its login failed: {error}")))?
+        {
             Some(manager) => {
-                let transport = StreamableHttpClientTransport::with_client(AuthClient::new(http, manager), transport);
+                let transport = StreamableHttpClientTransport::with_client(
+                    AuthClient::new(http, manager),
+                    transport,
+                );
                 client.serve_with_lifecycle(transport, mode).await
             }
             None => {
-                client.serve_with_lifecycle(StreamableHttpClientTransport::with_client(http, transport), mode).await
+                client
+                    .serve_with_lifecycle(
+                        StreamableHttpClientTransport::with_client(http, transport),
+                        mode,
+                    )
+                    .await
             }
         }
     } else {
@@ -142,7 +165,10 @@ async fn attempt(server: &Server, stderr: &StderrTail, mode: ClientLifecycleMode
         errors.into_iter().for_each(|errors| stderr.drain(errors));
         client.serve_with_lifecycle(child, mode).await
     };
-    Ok(Connection { service: service.map_err(|error| Failure::Handshake(error.into()))?, processes })
+    Ok(Connection {
+        service: service.map_err(|error| Failure::Handshake(error.into()))?,
+        processes,
+    })
 }
 
 fn spawn(
@@ -151,12 +177,25 @@ fn spawn(
 ) -> Result<(TokioChildProcess, Option<tokio::process::ChildStderr>), String> {
     let program = launch.command.as_deref().unwrap_or_default();
     if !launch.cwd.is_dir() {
-        return Err(format!("its working folder {} does not exist", launch.cwd.display()));
+        return Err(format!(
+            "its working folder {} does not exist",
+            launch.cwd.display()
+        ));
     }
     let mut command = tokio::process::Command::new(program);
-    let inherited = ORDINARY_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
-    command.args(&launch.args).current_dir(&launch.cwd).env_clear().envs(inherited).envs(&launch.env);
-    let spawned = TokioChildProcess::builder(command).stderr(Stdio::piped()).max_line_length(longest_line).spawn();
+    let inherited = ORDINARY_VARIABLES
+        .iter()
+        .filter_map(|name| Some((name, std::env::var_os(name)?)));
+    command
+        .args(&launch.args)
+        .current_dir(&launch.cwd)
+        .env_clear()
+        .envs(inherited)
+        .envs(&launch.env);
+    let spawned = TokioChildProcess::builder(command)
+        .stderr(Stdio::piped())
+        .max_line_length(longest_line)
+        .spawn();
     spawned.map_err(|error| match error.kind() {
         std::io::ErrorKind::NotFound if program.contains(' ') => {
             format!("the program `{program}` was not found; its arguments belong in `args`")
@@ -168,14 +207,23 @@ fn spawn(
     })
 }
 
-fn headers(launch: &config::Server) -> Result<impl Iterator<Item = (HeaderName, HeaderValue)>, String> {
+fn headers(
+    launch: &config::Server,
+) -> Result<impl Iterator<Item = (HeaderName, HeaderValue)>, String> {
     let parse = |(name, value): (&String, &String)| {
         name.parse()
             .ok()
             .zip(value.trim().parse().ok())
-            .ok_or(format!("its header `{name}` holds a character that a header cannot"))
+            .ok_or(format!(
+                "its header `{name}` holds a character that a header cannot"
+            ))
     };
-    Ok(launch.headers.iter().map(parse).collect::<Result<Vec<_>, _>>()?.into_iter())
+    Ok(launch
+        .headers
+        .iter()
+        .map(parse)
+        .collect::<Result<Vec<_>, _>>()?
+        .into_iter())
 }
 
 fn http_client(url: &url::Url) -> Result<mcp_reqwest::Client, String> {
@@ -183,11 +231,24 @@ fn http_client(url: &url::Url) -> Result<mcp_reqwest::Client, String> {
     let origin = url.origin();
     let same_origin = mcp_reqwest::redirect::Policy::custom(move |hop| {
         let keeps_method = matches!(hop.status().as_u16(), 307 | 308);
-        if keeps_method && hop.url().origin() == origin && hop.previous().len() < 5 { hop.follow() } else { hop.stop() }
+        if keeps_method && hop.url().origin() == origin && hop.previous().len() < 5 {
+            hop.follow()
+        } else {
+            hop.stop()
+        }
     });
-    let client = mcp_reqwest::Client::builder().redirect(same_origin).connect_timeout(Duration::from_secs(10));
-    let client = if config::is_loopback(url) { client.no_proxy() } else { client };
-    client.pool_max_idle_per_host(0).build().map_err(|error| text::root_cause(&error))
+    let client = mcp_reqwest::Client::builder()
+        .redirect(same_origin)
+        .connect_timeout(Duration::from_secs(10));
+    let client = if config::is_loopback(url) {
+        client.no_proxy()
+    } else {
+        client
+    };
+    client
+        .pool_max_idle_per_host(0)
+        .build()
+        .map_err(|error| text::root_cause(&error))
 }
 
 async fn explain_handshake(server: &Server, error: &ClientInitializeError) -> String {
@@ -195,11 +256,14 @@ async fn explain_handshake(server: &Server, error: &ClientInitializeError) -> St
         return server.needs_login(challenge);
     }
     match error {
-        _ if speaks_only_sse(&server.launch).await == Some(true) => config::Server::SSE_ADVICE.into(),
+        _ if speaks_only_sse(&server.launch).await == Some(true) => {
+            config::Server::SSE_ADVICE.into()
+        }
         ClientInitializeError::JsonRpcError(error) => {
             format!("it refused to start: {}", text::line(&error.message, 200))
         }
-        ClientInitializeError::ConnectionClosed(_) | ClientInitializeError::TransportError { .. }
+        ClientInitializeError::ConnectionClosed(_)
+        | ClientInitializeError::TransportError { .. }
             if server.launch.url.is_none() =>
         {
             "it stopped before it was ready".into()
@@ -207,17 +271,34 @@ async fn explain_handshake(server: &Server, error: &ClientInitializeError) -> St
         ClientInitializeError::TransportError { error, .. } => {
             format!("it cannot be reached: {}", transport_cause(&*error.error))
         }
-        other => format!("it does not speak MCP: {}", text::line(&other.to_string(), 200)),
+        other => format!(
+            "it does not speak MCP: {}",
+            text::line(&other.to_string(), 200)
+        ),
     }
 }
 
 /// Such a server greets a plain GET with the address to post to.
 async fn speaks_only_sse(launch: &config::Server) -> Option<bool> {
     let url = launch.url.as_ref()?.parse().ok()?;
-    let request =
-        http_client(&url).ok()?.get(url).headers(headers(launch).ok()?.collect()).header("Accept", "text/event-stream");
-    let greeting = request.timeout(Duration::from_secs(3)).send().await.ok()?.chunk().await.ok()??;
-    Some(String::from_utf8_lossy(&greeting).replace(' ', "").contains("event:endpoint"))
+    let request = http_client(&url)
+        .ok()?
+        .get(url)
+        .headers(headers(launch).ok()?.collect())
+        .header("Accept", "text/event-stream");
+    let greeting = request
+        .timeout(Duration::from_secs(3))
+        .send()
+        .await
+        .ok()?
+        .chunk()
+        .await
+        .ok()??;
+    Some(
+        String::from_utf8_lossy(&greeting)
+            .replace(' ', "")
+            .contains("event:endpoint"),
+    )
 }
 
 fn http_error<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a mcp_reqwest::Error> {
@@ -228,7 +309,10 @@ fn http_error<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a mcp_reqwest::E
 }
 
 fn transport_cause(error: &(dyn Error + 'static)) -> String {
-    text::line(&http_error(error).map_or_else(|| text::root_cause(error), |error| text::root_cause(error)), 200)
+    text::line(
+        &http_error(error).map_or_else(|| text::root_cause(error), |error| text::root_cause(error)),
+        200,
+    )
 }
 
 /// Whether a request that ended in `error` is known not to have reached the server's tool.
@@ -236,7 +320,8 @@ pub fn never_arrived(error: &ServiceError) -> bool {
     let refused = |sent: &rmcp::transport::DynamicTransportError| {
         http_error(&*sent.error).is_some_and(mcp_reqwest::Error::is_connect)
     };
-    error.auth_challenge().is_some() || matches!(error, ServiceError::TransportSend(sent) if refused(sent))
+    error.auth_challenge().is_some()
+        || matches!(error, ServiceError::TransportSend(sent) if refused(sent))
 }
 
 impl Server {
@@ -246,10 +331,16 @@ impl Server {
             ServiceError::McpError(error) => text::line(&error.message, 1000),
             ServiceError::TransportClosed => "its server stopped".into(),
             ServiceError::TransportSend(sent) => {
-                format!("its server cannot be reached: {}", transport_cause(&*sent.error))
+                format!(
+                    "its server cannot be reached: {}",
+                    transport_cause(&*sent.error)
+                )
             }
             ServiceError::ResponseTooLarge { max_line_length } => {
-                format!("its reply was larger than the limit of {}", text::bytes(*max_line_length as u64))
+                format!(
+                    "its reply was larger than the limit of {}",
+                    text::bytes(*max_line_length as u64)
+                )
             }
             other => text::line(&other.to_string(), 200),
         }
@@ -257,7 +348,12 @@ impl Server {
 
     /// Keeps the challenge for `packllama login`, as it names the scopes that are wanted.
     fn needs_login(&self, challenge: &str) -> String {
-        if self.launch.headers.keys().any(|name| name.eq_ignore_ascii_case("authorization")) {
+        if self
+            .launch
+            .headers
+            .keys()
+            .any(|name| name.eq_ignore_ascii_case("authorization"))
+        {
             return "it refused the Authorization header; check the token in it".into();
         }
         if let Some(logins) = Logins::of(&self.launch, &self.settings.get()) {

@@ -38,35 +38,64 @@ impl Collector {
 
     pub fn of_resources(resources: Vec<ResourceContents>) -> Self {
         let mut all = Self::default();
-        resources.into_iter().for_each(|resource| all.add_resource(resource));
+        resources
+            .into_iter()
+            .for_each(|resource| all.add_resource(resource));
         all
     }
 
     /// Structured content is usually the text over again, and beside a file it is the file over again.
     pub fn with_structure(mut self, structure: Option<Value>) -> Self {
         let is_repeated = |structure: &Value| {
-            let parses_alike =
-                |part: &String| serde_json::from_str::<Value>(part).is_ok_and(|parsed| parsed == *structure);
+            let parses_alike = |part: &String| {
+                serde_json::from_str::<Value>(part).is_ok_and(|parsed| parsed == *structure)
+            };
             let is_said = |leaf: &String| self.parts.iter().any(|part| part.contains(leaf.trim()));
-            !self.parts.is_empty() && (leaves(structure).iter().all(is_said) || self.parts.iter().any(parses_alike))
+            !self.parts.is_empty()
+                && (leaves(structure).iter().all(is_said) || self.parts.iter().any(parses_alike))
         };
         let news = structure.filter(|structure| self.files.is_empty() && !is_repeated(structure));
-        self.parts.extend(news.map(|structure| structure.to_string()));
+        self.parts
+            .extend(news.map(|structure| structure.to_string()));
         self
     }
 
     pub fn finish(mut self) -> Material {
-        let text = if self.parts.len() == 1 { self.parts.remove(0) } else { self.parts.join("\n") };
-        let text = if text.trim().is_empty() { "(no output)".into() } else { text };
-        Material { files: self.files, ..Material::new(text) }
+        let text = if self.parts.len() == 1 {
+            self.parts.remove(0)
+        } else {
+            self.parts.join("\n")
+        };
+        let text = if text.trim().is_empty() {
+            "(no output)".into()
+        } else {
+            text
+        };
+        Material {
+            files: self.files,
+            ..Material::new(text)
+        }
     }
 
     fn add_resource(&mut self, resource: ResourceContents) {
         match resource {
             ResourceContents::TextResourceContents { text, .. } => self.parts.push(text),
-            ResourceContents::BlobResourceContents { uri, mime_type, blob, .. } => {
-                let name = uri.rsplit(['/', ':']).next().filter(|name| !name.is_empty()).unwrap_or("file");
-                self.add_binary(name, mime_type.unwrap_or("application/octet-stream".into()), &blob);
+            ResourceContents::BlobResourceContents {
+                uri,
+                mime_type,
+                blob,
+                ..
+            } => {
+                let name = uri
+                    .rsplit(['/', ':'])
+                    .next()
+                    .filter(|name| !name.is_empty())
+                    .unwrap_or("file");
+                self.add_binary(
+                    name,
+                    mime_type.unwrap_or("application/octet-stream".into()),
+                    &blob,
+                );
             }
             _ => self.parts.push("(a resource of an unknown kind)".into()),
         }
@@ -76,14 +105,23 @@ impl Collector {
         let Ok(data) = BASE64_STANDARD.decode(base64.split_whitespace().collect::<String>()) else {
             return self.parts.push(format!("({name} was not valid base64)"));
         };
-        if let Some(content) = mime.starts_with("text/").then(|| text::decode(&data)).flatten() {
+        if let Some(content) = mime
+            .starts_with("text/")
+            .then(|| text::decode(&data))
+            .flatten()
+        {
             return self.parts.push(content);
         }
         let name = match mime.parse::<mime::Mime>() {
-            Ok(mime) if !name.contains('.') => format!("{name}.{}", extension(mime.subtype().as_str())),
+            Ok(mime) if !name.contains('.') => {
+                format!("{name}.{}", extension(mime.subtype().as_str()))
+            }
             _ => name.into(),
         };
-        self.parts.push(format!("({name}, {}, is attached for the user)", text::bytes(data.len() as u64)));
+        self.parts.push(format!(
+            "({name}, {}, is attached for the user)",
+            text::bytes(data.len() as u64)
+        ));
         self.files.push(File::new(name, mime, data));
     }
 }

@@ -34,29 +34,44 @@ impl PromptInfo {
         let mut given: Vec<(&str, String)> = Vec::new();
         for word in typed.split_inclusive([' ', ',']) {
             let named = |(name, _): &&(String, bool)| {
-                word.strip_prefix(name.as_str()).is_some_and(|rest| rest.starts_with('='))
+                word.strip_prefix(name.as_str())
+                    .is_some_and(|rest| rest.starts_with('='))
             };
             match (self.arguments.iter().find(named), given.last_mut()) {
                 (Some((name, _)), _) => given.push((name, word[name.len() + 1..].into())),
                 (None, Some((_, value))) => *value += word,
-                (None, None) => given.extend(self.arguments.first().map(|(name, _)| (name.as_str(), word.into()))),
+                (None, None) => given.extend(
+                    self.arguments
+                        .first()
+                        .map(|(name, _)| (name.as_str(), word.into())),
+                ),
             }
         }
-        given.into_iter().map(|(name, value)| (name.into(), value.trim_matches([' ', ',']).into())).collect()
+        given
+            .into_iter()
+            .map(|(name, value)| (name.into(), value.trim_matches([' ', ',']).into()))
+            .collect()
     }
 
     /// The arguments, or how to give them.
     pub fn checked_arguments(&self, typed: &str) -> Result<Arguments, String> {
         let mut given = self.read_arguments(typed);
         given.retain(|_, value| value != "");
-        if self.arguments.iter().all(|(name, required)| !required || given.contains_key(name)) {
-            return Ok(given);
-        }
-        let usage = self
+        if self
             .arguments
             .iter()
-            .map(|(name, required)| format!("{name}=…{}", if *required { "" } else { " (optional)" }));
-        Err(format!("{} takes: {}", self.name, usage.collect::<Vec<_>>().join(", ")))
+            .all(|(name, required)| !required || given.contains_key(name))
+        {
+            return Ok(given);
+        }
+        let usage = self.arguments.iter().map(|(name, required)| {
+            format!("{name}=…{}", if *required { "" } else { " (optional)" })
+        });
+        Err(format!(
+            "{} takes: {}",
+            self.name,
+            usage.collect::<Vec<_>>().join(", ")
+        ))
     }
 }
 
@@ -74,17 +89,21 @@ impl ResourceInfo {
     }
 
     pub fn covers(&self, uri: &str) -> bool {
-        self.fixed_start().map_or(self.uri == uri, |start| uri.starts_with(start))
+        self.fixed_start()
+            .map_or(self.uri == uri, |start| uri.starts_with(start))
     }
 
     pub(in crate::tools) fn may_reach_the_web(&self) -> bool {
-        self.fixed_start().is_some_and(|start| start.starts_with("http") || !start.contains(':'))
+        self.fixed_start()
+            .is_some_and(|start| start.starts_with("http") || !start.contains(':'))
     }
 }
 
 impl Listing {
     pub(super) async fn fetch(peer: &Peer<RoleClient>) -> Result<Self, ServiceError> {
-        let Some(info) = peer.peer_info() else { return Ok(Self::default()) };
+        let Some(info) = peer.peer_info() else {
+            return Ok(Self::default());
+        };
         let has = &info.capabilities;
         let tools = match peer.list_all_tools().await {
             // Some servers have tools without saying so, which is why all are asked.
@@ -106,8 +125,14 @@ impl Listing {
                 .map(|one| (one.name, one.required == Some(true)))
                 .collect(),
         });
-        let templates = templates.map(|template| ResourceInfo { uri: template.uri_template, name: template.name });
-        let resources = resources.map(|resource| ResourceInfo { uri: resource.uri, name: resource.name });
+        let templates = templates.map(|template| ResourceInfo {
+            uri: template.uri_template,
+            name: template.name,
+        });
+        let resources = resources.map(|resource| ResourceInfo {
+            uri: resource.uri,
+            name: resource.name,
+        });
         Ok(Self {
             tools,
             instructions: info.instructions.clone().unwrap_or_default(),
@@ -121,18 +146,37 @@ async fn side_list<T>(
     offered: bool,
     list: impl Future<Output = Result<Vec<T>, ServiceError>>,
 ) -> std::vec::IntoIter<T> {
-    let listed = if offered { timeout(SIDE_LISTS, list).await.ok().and_then(Result::ok) } else { None };
+    let listed = if offered {
+        timeout(SIDE_LISTS, list).await.ok().and_then(Result::ok)
+    } else {
+        None
+    };
     listed.unwrap_or_default().into_iter()
 }
 
 /// In the newer protocol, changes are reported only to a client that listens. Never returns.
 pub(super) async fn listen(peer: &Peer<RoleClient>, changed: &Notify) {
     let mut filter = SubscriptionFilter::default();
-    if let Some(info) = peer.peer_info().filter(|info| info.protocol_version >= ProtocolVersion::V_2026_07_28) {
+    if let Some(info) = peer
+        .peer_info()
+        .filter(|info| info.protocol_version >= ProtocolVersion::V_2026_07_28)
+    {
         let has = &info.capabilities;
-        filter.tools_list_changed = has.tools.as_ref().and_then(|tools| tools.list_changed).filter(|yes| *yes);
-        filter.prompts_list_changed = has.prompts.as_ref().and_then(|prompts| prompts.list_changed).filter(|yes| *yes);
-        filter.resources_list_changed = has.resources.as_ref().and_then(|all| all.list_changed).filter(|yes| *yes);
+        filter.tools_list_changed = has
+            .tools
+            .as_ref()
+            .and_then(|tools| tools.list_changed)
+            .filter(|yes| *yes);
+        filter.prompts_list_changed = has
+            .prompts
+            .as_ref()
+            .and_then(|prompts| prompts.list_changed)
+            .filter(|yes| *yes);
+        filter.resources_list_changed = has
+            .resources
+            .as_ref()
+            .and_then(|all| all.list_changed)
+            .filter(|yes| *yes);
     }
     if filter == SubscriptionFilter::default() {
         return std::future::pending().await;

@@ -74,7 +74,10 @@ impl Server {
 
     /// One that is being started again still counts as failed.
     pub fn state(&self) -> State {
-        match (self.state.borrow().clone(), self.last_failure.lock().clone()) {
+        match (
+            self.state.borrow().clone(),
+            self.last_failure.lock().clone(),
+        ) {
             (State::Starting, Some(reason)) => State::Failed(reason),
             (state, _) => state,
         }
@@ -92,13 +95,26 @@ impl Server {
     /// What the operator should know about a server that may well be running.
     pub fn warnings(&self) -> Vec<String> {
         let listing = self.listing();
-        let mut titles: Vec<_> = listing.tools.iter().map(|tool| tool.name.as_ref()).collect();
+        let mut titles: Vec<_> = listing
+            .tools
+            .iter()
+            .map(|tool| tool.name.as_ref())
+            .collect();
         titles.push(Tool::READ_RESOURCE);
         let config = self.settings.get();
-        let rules = config.mcp.servers.get(&self.name).filter(|_| !listing.tools.is_empty());
-        let idle = rules.into_iter().flat_map(|rules| policy::idle_patterns(rules, &titles));
+        let rules = config
+            .mcp
+            .servers
+            .get(&self.name)
+            .filter(|_| !listing.tools.is_empty());
+        let idle = rules
+            .into_iter()
+            .flat_map(|rules| policy::idle_patterns(rules, &titles));
         let idle = idle.map(|pattern| {
-            format!("no tool is called {pattern}; the nearest is {}", text::nearest(pattern, titles.clone())[0])
+            format!(
+                "no tool is called {pattern}; the nearest is {}",
+                text::nearest(pattern, titles.clone())[0]
+            )
         });
         let exposed = self.exposure().map(|what| {
             format!("it is given a folder that holds {what}, so its tools ask first; give it a folder of its own")
@@ -117,7 +133,10 @@ impl Server {
     /// Waits until it has started or failed to.
     pub async fn settled(&self) -> State {
         let mut states = self.state.subscribe();
-        states.wait_for(|state| !matches!(state, State::Starting)).await.map_or(State::Disabled, |state| state.clone())
+        states
+            .wait_for(|state| !matches!(state, State::Starting))
+            .await
+            .map_or(State::Disabled, |state| state.clone())
     }
 
     /// The running server. One that is down gets another start first.
@@ -145,7 +164,9 @@ impl Server {
 
     /// Stops it once its calls have ended.
     pub(in crate::tools) async fn retire(&self) {
-        timeout(self.settings.get().limits.tool_call.0, self.in_use.write()).await.ok();
+        timeout(self.settings.get().limits.tool_call.0, self.in_use.write())
+            .await
+            .ok();
         self.stop();
         self.stopped.cancelled().await;
     }
@@ -160,13 +181,17 @@ impl Server {
             self.stopping.run_until_cancelled(replaced.retire()).await;
             replaced.stop();
         }
-        let back_off = ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).without_max_times();
+        let back_off = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(500))
+            .without_max_times();
         let back_off = back_off.with_max_delay(Duration::from_secs(300));
         let mut delays = back_off.build();
         while !self.launch.disabled && !self.stopping.is_cancelled() {
             self.state.send_replace(State::Starting);
             let began = Instant::now();
-            let Some(reason) = self.run_once().await else { break };
+            let Some(reason) = self.run_once().await else {
+                break;
+            };
             if self.last_failure.lock().replace(reason.clone()).as_ref() != Some(&reason) {
                 tracing::warn!("MCP server {}: {reason}", self.name);
             }
@@ -181,7 +206,9 @@ impl Server {
                     () = self.stopping.cancelled() => {}
                 }
             };
-            timeout(delays.next().unwrap_or_default(), wanted).await.ok();
+            timeout(delays.next().unwrap_or_default(), wanted)
+                .await
+                .ok();
         }
         self.state.send_replace(State::Disabled);
     }
@@ -198,12 +225,19 @@ impl Server {
         let stderr = StderrTail::default();
         let limit = self.settings.get().limits.server_start;
         let too_slow = || format!("it did not start within {limit}");
-        let opened = self.stopping.run_until_cancelled(timeout(limit.0, connect::open(self, &stderr))).await?;
+        let opened = self
+            .stopping
+            .run_until_cancelled(timeout(limit.0, connect::open(self, &stderr)))
+            .await?;
         let reason = match opened.unwrap_or_else(|_| Err(too_slow())) {
             Ok(connection) => self.serve(connection, limit.0).await?,
             Err(reason) => reason,
         };
-        Some(secrets::redact(&format!("{reason}\n{}", stderr.end().await)).trim().into())
+        Some(
+            secrets::redact(&format!("{reason}\n{}", stderr.end().await))
+                .trim()
+                .into(),
+        )
     }
 
     async fn serve(&self, connection: Connection, start_limit: Duration) -> Option<String> {
@@ -245,7 +279,9 @@ impl Server {
                     self.name,
                     text::count(self.listing().tools.len(), "tool")
                 );
-                self.warnings().iter().for_each(|warning| tracing::warn!("MCP server {}: {warning}", self.name));
+                self.warnings()
+                    .iter()
+                    .for_each(|warning| tracing::warn!("MCP server {}: {warning}", self.name));
                 *self.last_failure.lock() = None;
                 self.state.send_replace(State::Ready(peer.clone()));
             }
@@ -258,7 +294,12 @@ impl Server {
 
     pub(super) fn call_limit(&self) -> config::Period {
         let config = self.settings.get();
-        config.mcp.servers.get(&self.name).and_then(|rules| rules.timeout).unwrap_or(config.limits.tool_call)
+        config
+            .mcp
+            .servers
+            .get(&self.name)
+            .and_then(|rules| rules.timeout)
+            .unwrap_or(config.limits.tool_call)
     }
 
     fn publish(&self, listing: Arc<Listing>) {
