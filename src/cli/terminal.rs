@@ -100,7 +100,7 @@ pub async fn answer(turns: &Arc<Turns>, question: Question, streams: bool) -> Re
         match (waiting, activity) {
             (Some(call), _) => approve(&running, &call, &mut screen).await?,
             (_, Activity::Asking(form)) => {
-                drop(live.answer_form(form.number, fill_in(&form, &mut screen).await?))
+                live.answer_form(form.number, fill_in(&form, &mut screen).await?);
             }
             _ => {}
         }

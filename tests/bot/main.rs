@@ -16,6 +16,7 @@ mod privacy;
 mod real;
 mod recovery;
 mod terminal;
+mod upgrade;
 
 fn tool_server_program() -> std::path::PathBuf {
     let program = std::path::Path::new(env!("CARGO_BIN_EXE_packllama"))

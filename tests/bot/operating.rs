@@ -186,8 +186,7 @@ async fn a_reload_changes_servers_access_and_instructions_under_a_running_turn_a
         .await;
 
     world.configure(json!({"access": {"usres": []}}));
-    world.reload().await;
-    world.logs("stays in force").await;
+    world.reload_in_vain().await;
     world
         .reply_with(world.mention_in(GENERAL, BOB, "hi"), "only certain people")
         .await;
@@ -214,28 +213,10 @@ async fn health_metrics_systemd_and_json_logs_tell_how_it_is_doing() {
         .exchange("hi", [call("t__fail", json!({})), say("Hello.")])
         .await;
     world.logs("answered").await;
-    let lines: Vec<Value> = world
-        .log()
-        .lines()
-        .map(|line| serde_json::from_str(line).unwrap())
-        .collect();
-    let address = lines[0]["message"]
-        .as_str()
-        .unwrap()
-        .rsplit(' ')
-        .next()
-        .unwrap();
-    let get = async |path| {
-        reqwest::Client::builder()
-            .no_proxy()
-            .build()
-            .unwrap()
-            .get(format!("http://{address}/{path}"))
-            .send()
-            .await
-            .unwrap()
-    };
-    let metrics = get("metrics").await.text().await.unwrap();
+    for line in world.log().lines() {
+        assert!(serde_json::from_str::<Value>(line).unwrap()["message"].is_string());
+    }
+    let metrics = world.http_get("metrics").await.text().await.unwrap();
     for line in [
         "turns_total{ending=\"answered\"} 1",
         "calls_total{outcome=\"failed\"} 1",
@@ -247,12 +228,12 @@ async fn health_metrics_systemd_and_json_logs_tell_how_it_is_doing() {
             "{metrics}"
         );
     }
-    assert_eq!(get("healthz").await.status(), 200);
+    assert_eq!(world.http_get("healthz").await.status(), 200);
     world.model().down = true;
     world
         .reply_with(world.mention("there?"), "One moment")
         .await;
-    assert_eq!(get("healthz").await.status(), 503);
+    assert_eq!(world.http_get("healthz").await.status(), 503);
     let mut told = [0; 64];
     systemd.recv(&mut told).await.unwrap();
     assert!(told.starts_with(b"READY=1"));

@@ -62,6 +62,16 @@ pub struct Discord {
     /// What the real Discord would have refused, or done harm with.
     pub violations: Vec<String>,
     pub gateway_url: String,
+    /// So many connections to the gateway are accepted, and then get no answer.
+    pub stalled_handshakes: usize,
+    pub heartbeat_ms: u64,
+    /// So many heartbeats get no acknowledgement.
+    pub ignored_heartbeats: usize,
+    pub logins: u64,
+    pub logins_left: u64,
+    pub resumes: u64,
+    /// While this is set, downloads of files whose content starts with "slow" do not finish.
+    pub holds_slow_files: bool,
     pub sessions: BTreeMap<u64, Session>,
     last_id: u64,
 }
@@ -95,6 +105,8 @@ impl Discord {
         let mut discord = Self {
             reads_content: true,
             shards: 1,
+            heartbeat_ms: 600_000,
+            logins_left: 999,
             ..Self::default()
         };
         for (id, guild) in [(GENERAL, GUILD), (OTHER, GUILD), (ELSEWHERE, FOREIGN_GUILD)] {

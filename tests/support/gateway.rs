@@ -12,6 +12,7 @@ use tokio_tungstenite::tungstenite::protocol::CloseFrame;
 use super::discord::{BOT, Discord, FOREIGN_GUILD, GUILD, number, user};
 
 pub struct Session {
+    pub reads_content: bool,
     sent: Vec<String>,
     socket: mpsc::UnboundedSender<Message>,
 }
@@ -31,8 +32,11 @@ impl Discord {
     }
 
     pub fn drop_gateway(&mut self, resumable: bool) {
+        self.close_gateway(if resumable { 4000 } else { 4009 }, resumable);
+    }
+
+    pub fn close_gateway(&mut self, code: u16, resumable: bool) {
         for session in self.sessions.values() {
-            let code = if resumable { 4000 } else { 4009 };
             session
                 .socket
                 .send(Message::Close(Some(CloseFrame {
@@ -47,9 +51,12 @@ impl Discord {
     fn receive(&mut self, frame: &Value, socket: &mpsc::UnboundedSender<Message>) {
         let (data, send) = (&frame["d"], |frame: String| drop(socket.send(frame.into())));
         match frame["op"].as_u64() {
+            Some(1) if self.ignored_heartbeats > 0 => self.ignored_heartbeats -= 1,
             Some(1) => send(json!({"op": 11}).to_string()),
             Some(2) => {
-                if data["intents"].as_u64().unwrap() & 1 << 15 != 0 && !self.reads_content {
+                self.logins += 1;
+                let reads_content = data["intents"].as_u64().unwrap() & 1 << 15 != 0;
+                if reads_content && !self.reads_content {
                     self.violations
                         .push("asked for an intent that is off".into());
                 }
@@ -57,6 +64,7 @@ impl Discord {
                 self.sessions.insert(
                     shard,
                     Session {
+                        reads_content,
                         sent: Vec::new(),
                         socket: socket.clone(),
                     },
@@ -75,6 +83,7 @@ impl Discord {
             }
             Some(6) => match self.sessions.get_mut(&number(&data["session_id"])) {
                 Some(session) => {
+                    self.resumes += 1;
                     session.socket = socket.clone();
                     session
                         .sent
@@ -92,13 +101,18 @@ impl Discord {
 }
 
 pub async fn serve(discord: Arc<Mutex<Discord>>, stream: tokio::net::TcpStream) {
+    let stalled = discord.lock().stalled_handshakes.checked_sub(1);
+    if let Some(left) = stalled {
+        discord.lock().stalled_handshakes = left;
+        return std::future::pending().await;
+    }
     let Ok(mut socket) = tokio_tungstenite::accept_async(stream).await else {
         return;
     };
     let (sender, mut outbox) = mpsc::unbounded_channel();
     sender
         .send(Message::from(
-            json!({"op": 10, "d": {"heartbeat_interval": 41250}}).to_string(),
+            json!({"op": 10, "d": {"heartbeat_interval": discord.lock().heartbeat_ms}}).to_string(),
         ))
         .unwrap();
     loop {

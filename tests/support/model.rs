@@ -94,7 +94,8 @@ pub struct Model {
     pub unloads: usize,
     pub violations: Vec<String>,
     cached: String,
-    busy: Arc<tokio::sync::Mutex<()>>,
+    /// One permit for each request that it serves at once.
+    pub slots: Arc<tokio::sync::Semaphore>,
 }
 
 impl Model {
@@ -114,7 +115,7 @@ impl Model {
             unloads: 0,
             violations: Vec::new(),
             cached: String::new(),
-            busy: Arc::default(),
+            slots: Arc::new(tokio::sync::Semaphore::new(1)),
         }));
         let served = model.clone();
         (
@@ -193,7 +194,9 @@ impl Model {
 
 async fn serve(shared: Arc<Mutex<Model>>, request: http::Request) -> Option<Response> {
     let body: Value = serde_json::from_slice(request.body()).unwrap_or_default();
-    let name = body["model"].as_str().unwrap_or_default().to_owned();
+    // Ollama still takes `name`, the older key, when showing and pulling.
+    let name = body["model"].as_str().or(body["name"].as_str());
+    let name = name.unwrap_or_default().to_owned();
     {
         let mut model = Some(shared.lock()).filter(|model| !model.down)?;
         let listed: Vec<_> = model
@@ -239,8 +242,8 @@ async fn serve(shared: Arc<Mutex<Model>>, request: http::Request) -> Option<Resp
 }
 
 async fn chat(shared: Arc<Mutex<Model>>, request: Request) -> Response {
-    let busy = shared.lock().busy.clone();
-    let busy = busy.lock_owned().await;
+    let slots = shared.lock().slots.clone();
+    let busy = slots.acquire_owned().await.unwrap();
     let (step, tokens, reading, writing) = {
         let (mut model, rendered) = (shared.lock(), request.rendered());
         model.check(&request);

@@ -14,6 +14,9 @@ type Refusal = (u16, u64);
 
 pub async fn serve(discord: Arc<Mutex<Discord>>, request: Request) -> Option<Response> {
     let body = read_body(&discord, &request).await;
+    while discord.lock().holds_file(request.uri().path()) {
+        tokio::time::sleep(std::time::Duration::from_millis(2)).await;
+    }
     let mut discord = discord.lock();
     if let Some(file) = discord.files.get(request.uri().path()) {
         return Some(http::bytes(200, file.clone(), "application/octet-stream"));
@@ -101,6 +104,14 @@ async fn read_body(discord: &Mutex<Discord>, request: &Request) -> Value {
 }
 
 impl Discord {
+    fn holds_file(&self, path: &str) -> bool {
+        self.holds_slow_files
+            && self
+                .files
+                .get(path)
+                .is_some_and(|file| file.starts_with(b"slow"))
+    }
+
     fn route(
         &mut self,
         method: &str,
@@ -114,7 +125,7 @@ impl Discord {
         }
         Ok(match (method, path) {
             ("GET", ["gateway", ..]) => {
-                let limit = json!({"total": 1000, "remaining": 999, "reset_after": 1000, "max_concurrency": 1});
+                let limit = json!({"total": 1000, "remaining": self.logins_left, "reset_after": 80_000_000, "max_concurrency": 1});
                 json!({"url": self.gateway_url, "shards": self.shards, "session_start_limit": limit})
             }
             ("GET", ["oauth2", "applications", "@me"]) => {

@@ -262,12 +262,36 @@ impl World {
         }
     }
 
+    /// Waits until the new configuration is in force.
     pub async fn reload(&self) {
-        let reloads = || self.log().matches("configuration").count();
-        let before = reloads();
+        self.hang_up_until("reloaded the configuration").await;
+    }
+
+    /// Waits until the new configuration has been refused.
+    pub async fn reload_in_vain(&self) {
+        self.hang_up_until("stays in force").await;
+    }
+
+    async fn hang_up_until(&self, logged: &str) {
+        let count = || self.log().matches(logged).count();
+        let before = count();
         self.command(&[]);
         self.signal(Signal::HUP);
-        self.until("the reload", || reloads() > before).await;
+        self.until(logged, || count() > before).await;
+    }
+
+    /// Runs `statements` on a second connection to the bot's database, and returns that connection.
+    pub async fn sql(&self, statements: &'static str) -> sqlx::SqliteConnection {
+        use sqlx::ConnectOptions;
+        let options = sqlx::sqlite::SqliteConnectOptions::new()
+            .filename(self.path("data/packllama.db"))
+            .create_if_missing(true);
+        let mut database = options.connect().await.unwrap();
+        sqlx::raw_sql(statements)
+            .execute(&mut database)
+            .await
+            .unwrap();
+        database
     }
 
     pub async fn find<T>(&self, what: &str, found: impl FnMut() -> Option<T>) -> T {
@@ -283,6 +307,19 @@ impl World {
 
     pub async fn until(&self, what: &str, mut holds: impl FnMut() -> bool) {
         self.find(what, || holds().then_some(())).await;
+    }
+
+    /// From the address at which the daemon serves `/healthz` and `/metrics`.
+    pub async fn http_get(&self, path: &str) -> reqwest::Response {
+        let log = self.log();
+        let (_, rest) = log.split_once("/metrics on ").unwrap();
+        let address = rest.split(['"', '\n']).next().unwrap();
+        let client = reqwest::Client::builder().no_proxy().build().unwrap();
+        client
+            .get(format!("http://{address}/{path}"))
+            .send()
+            .await
+            .unwrap()
     }
 
     pub async fn logs(&self, text: &str) {
