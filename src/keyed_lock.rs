@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use crate::conversation::Id;
+use crate::domain::Id;
 
 pub type Held = OwnedMutexGuard<()>;
 

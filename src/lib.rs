@@ -15,7 +15,7 @@ pub mod turns;
 pub mod agent;
 
 /// The scheduler, Ollama and other providers.
-pub mod model;
+pub mod models;
 
 /// MCP servers, built-in tools and their rules.
 pub mod tools;
@@ -26,11 +26,11 @@ pub mod store;
 /// Settings and secrets.
 pub mod config;
 
-/// Who may do what.
-pub mod access;
+/// Bytes in, text out.
+pub mod documents;
 
 /// A turn, as plain data.
-pub mod conversation;
+pub mod domain;
 
 mod isolated;
 mod keyed_lock;

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use packllama::agent::{Frame, Past};
 use packllama::config::{Settings, Sources};
-use packllama::conversation::{Ending, Question, Step, Turn};
 use packllama::discord::screen::{Restraint, view};
-use packllama::model::{Estimator, Profile};
+use packllama::domain::{Ending, Question, Step, Turn};
+use packllama::models::{Estimator, Profile};
 use packllama::store::History;
 use packllama::tools::builtin::{Effort, suggest};
 use packllama::tools::{Toolbox, Users};

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::frame::CALL_TOOL;
 use super::{Agent, Failure, Frame, Live, defuse};
 use crate::config::secrets;
-use crate::conversation::{
+use crate::domain::{
     Approver, Arguments, Call, CallState, Form, FormReply, Id, Material, Origin, Outcome, Turn,
 };
 use crate::text;

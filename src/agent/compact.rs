@@ -8,8 +8,8 @@ use tokio::sync::Notify;
 use super::fit::{Past, RECENT, most_turns};
 use super::{Agent, Failure, Frame, render, repair};
 use crate::config::secrets;
-use crate::conversation::{Id, Turn};
-use crate::model::{Error, Priority, Ticket, Wanted};
+use crate::domain::{Id, Turn};
+use crate::models::{Error, Priority, Ticket, Wanted};
 
 /// In percent of the context: when a summary is written in a quiet moment.
 const DUE: usize = 70;

@@ -2,8 +2,8 @@
 
 use super::render::{self, Detail};
 use super::{Agent, Frame};
-use crate::conversation::{Id, Turn};
-use crate::model::{Estimator, Fingerprint, Lease, Message, Prompt, Size};
+use crate::domain::{Id, Turn};
+use crate::models::{Estimator, Fingerprint, Lease, Message, Prompt, Size};
 use crate::store::{self, History};
 use crate::text;
 

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::Agent;
 use super::defuse::Defuser;
 use crate::config::Config;
-use crate::model::{Head, Profile, Size, ToolSpec, schema};
+use crate::models::{Head, Profile, Size, ToolSpec, schema};
 use crate::tools::builtin::FIND_TOOLS;
 use crate::tools::{Catalog, Tool};
 

@@ -6,7 +6,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 
-use crate::conversation::{Activity, CallState, Form, FormReply, Id, Turn};
+use crate::domain::{Activity, CallState, Form, FormReply, Id, Turn};
 use crate::store::{self, Store};
 
 pub struct Live {

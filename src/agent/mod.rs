@@ -24,8 +24,8 @@ pub use self::frame::{Frame, tokens_of};
 pub use self::live::Live;
 pub use self::reconfigure::with_chosen_model;
 use crate::config::{Config, Settings};
-use crate::conversation::{Call, Ending};
-use crate::model::{self, Lease, Models};
+use crate::domain::{Call, Ending};
+use crate::models::{self, Lease, Models};
 use crate::store::{self, Store};
 use crate::tools::Toolbox;
 
@@ -62,7 +62,7 @@ pub enum Progress {
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
     #[error(transparent)]
-    Model(#[from] model::Error),
+    Model(#[from] models::Error),
     #[error(transparent)]
     Store(#[from] store::Error),
 }

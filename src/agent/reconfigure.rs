@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use super::Agent;
 use crate::config::{Config, ModelName, Provider, Settings};
-use crate::model::Models;
+use crate::models::Models;
 use crate::store::{self, Fact, Store};
 use crate::tools::{Builtin, Toolbox, Users, builtin};
 

@@ -1,8 +1,8 @@
 //! A turn as messages for the model. The same turn always gives the same bytes, or the cache would be lost.
 
 use super::Frame;
-use crate::conversation::{Call, CallState, Enclosure, File, Material, Origin, Person, Step, Turn};
-use crate::model::{Message, Role, Size};
+use crate::domain::{Call, CallState, Enclosure, File, Material, Origin, Person, Step, Turn};
+use crate::models::{Message, Role, Size};
 use crate::store::History;
 use crate::text;
 use crate::tools::builtin::{READ_RESULT, result_id};

@@ -8,8 +8,8 @@ use super::render::{self, Nudge};
 use super::repair::{self, Read};
 use super::{Agent, Carried, Failure, Frame, Live, calls};
 use crate::config::secrets;
-use crate::conversation::{Activity, Ending, Step, Turn};
-use crate::model::{Error, Lease, Pool, Priority, Prompt, Reply, Ticket, Usage, Wait, Wanted};
+use crate::domain::{Activity, Ending, Step, Turn};
+use crate::models::{Error, Lease, Pool, Priority, Prompt, Reply, Ticket, Usage, Wait, Wanted};
 use crate::text;
 use crate::tools::builtin;
 

@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::{Agent, Failure};
-use crate::conversation::Id;
-use crate::model::{Error, Lease, Message, Pool, Priority, Prompt, Ticket, Wanted};
+use crate::domain::Id;
+use crate::models::{Error, Lease, Message, Pool, Priority, Prompt, Ticket, Wanted};
 
 /// Discord repeats a typing notice this often, and never says that typing has stopped.
 const TYPING_LASTS: Duration = Duration::from_secs(10);

@@ -9,11 +9,11 @@ use tokio::signal::unix::SignalKind;
 
 use super::terminal::{self, say};
 use crate::config::Config;
-use crate::conversation::{Enclosure, Ending, Question};
+use crate::documents;
+use crate::domain::{Enclosure, Ending, Question};
 use crate::store::Store;
 use crate::text;
 use crate::tools::Users;
-use crate::turns::attachments;
 
 /// The one question should not miss a tool because its server is being downloaded.
 const START_UP: Duration = Duration::from_secs(30);
@@ -59,7 +59,7 @@ async fn question(text: &str, limit: u64) -> Result<Question> {
         "what was piped in is larger than the limit of {}",
         text::bytes(limit)
     );
-    let material = attachments::read("input", piped.into())
+    let material = documents::read("input", piped.into())
         .await
         .map_err(|why| anyhow!("what was piped in cannot be read: {why}"))?;
     let mut question = Question {

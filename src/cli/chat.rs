@@ -10,7 +10,7 @@ use tokio::signal::unix::SignalKind;
 use super::terminal::{self, CONVERSATION, say};
 use super::{input, tools};
 use crate::config::Config;
-use crate::conversation::Question;
+use crate::domain::Question;
 use crate::store::Store;
 use crate::tools::Users;
 use crate::turns::Turns;

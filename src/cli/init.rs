@@ -9,7 +9,7 @@ use super::terminal::say;
 use super::{input, tools};
 use crate::config::{self, Config, ConfigError, Settings, Sources};
 use crate::discord::Link;
-use crate::model::ollama::{DEFAULT_MODEL, Ollama};
+use crate::models::ollama::{DEFAULT_MODEL, Ollama};
 use crate::store::write_private;
 use crate::tools::{Reason, State, Tool, Verdict};
 

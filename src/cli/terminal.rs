@@ -13,7 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::input;
 use crate::agent::Agent;
 use crate::config::{Config, Period, Settings};
-use crate::conversation::{
+use crate::domain::{
     Activity, Arguments, Call, CallState, Ending, Form, FormReply, Id, Origin, Person, Place,
     Question, Turn,
 };

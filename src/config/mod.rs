@@ -19,8 +19,8 @@ pub use self::load::{
 };
 pub use self::server::{OAuth, ORDINARY_VARIABLES, Server, resolve_path};
 pub use self::values::{ModelName, Period, Provider, Think};
-use crate::access::Access;
-use crate::conversation::Id;
+use crate::domain::Id;
+use crate::domain::access::Access;
 
 /// The configuration in force. A reload replaces it, so read it at each use.
 #[derive(Clone)]

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::{Period, secrets, values};
-use crate::conversation::Id;
+use crate::domain::Id;
 
 /// What a child process inherits. None of these counts as a secret.
 #[rustfmt::skip]

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::interaction::{Declined, Response, Visit};
 use super::screen::{LONGEST, Page, Press, fenced, trace_line};
 use super::{Bot, wording};
-use crate::access::Action;
-use crate::conversation::{Approver, CallState, FormReply, Id, Origin, Turn};
+use crate::domain::access::Action;
+use crate::domain::{Approver, CallState, FormReply, Id, Origin, Turn};
 use crate::store::Grant;
 use crate::text;
 

@@ -12,7 +12,7 @@ use tokio::sync::Semaphore;
 
 use super::rest::{Call, Trouble};
 use super::{Bot, id, snowflake};
-use crate::conversation::Id;
+use crate::domain::Id;
 use crate::store::Fact;
 
 const PAGE: usize = 100;

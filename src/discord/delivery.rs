@@ -16,7 +16,7 @@ use super::pace::Bucket;
 use super::rest::{Call, Error, Trouble};
 use super::screen::{self, Milestone, Page, Restraint};
 use super::{Bot, id, snowflake};
-use crate::conversation::{Id, Origin, Turn};
+use crate::domain::{Id, Origin, Turn};
 use crate::store::Erase;
 use crate::turns::Running;
 

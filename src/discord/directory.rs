@@ -7,7 +7,7 @@ use serenity::all::{
 };
 
 use super::id;
-use crate::conversation::{Id, Place};
+use crate::domain::{Id, Place};
 
 #[derive(Default)]
 pub struct Directory {

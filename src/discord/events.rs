@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serenity::all::{Context, Event, GuildChannel, RawEventHandler, Ready, TypingStartEvent};
 
 use super::{Bot, commands, id};
-use crate::conversation::Person;
+use crate::domain::Person;
 use crate::store::Erase;
 
 pub(super) struct Events(pub Arc<Bot>);
@@ -138,7 +138,7 @@ impl Bot {
 
     pub(super) async fn on_channel_gone(
         &self,
-        channel: crate::conversation::Id,
+        channel: crate::domain::Id,
     ) -> crate::store::Result<()> {
         self.link
             .directory

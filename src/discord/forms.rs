@@ -9,8 +9,8 @@ use serenity::all::{ActionRow, ActionRowComponent};
 use super::interaction::{Declined, Response, Visit};
 use super::screen::{Page, Press, Style, code};
 use super::{Bot, wording};
-use crate::access::Action;
-use crate::conversation::{Arguments, Field, Form, FormReply, Id};
+use crate::domain::access::Action;
+use crate::domain::{Arguments, Field, Form, FormReply, Id};
 use crate::text;
 
 const FIELDS_AT_ONCE: usize = 5;

@@ -11,8 +11,8 @@ use serenity::http::{LightMethod, Route};
 use super::rest::{self, Call};
 use super::screen::{Page, Press};
 use super::{Bot, id, snowflake, wording};
-use crate::access::Action;
-use crate::conversation::{Id, Person, Place};
+use crate::domain::access::Action;
+use crate::domain::{Id, Person, Place};
 use crate::turns::NotAsked;
 
 /// Past this, Discord is told that the response will follow.

@@ -10,9 +10,9 @@ use serenity::http::Route;
 use super::directory::Directory;
 use super::rest::{Call, Error, Rest, Trouble};
 use super::{id, snowflake};
-use crate::access::{Refusal, Standing};
 use crate::config::{ConfigError, Settings};
-use crate::conversation::{Id, Person, Place};
+use crate::domain::access::{Refusal, Standing};
+use crate::domain::{Id, Person, Place};
 
 /// What the bot needs in a channel, and the invite asks for.
 const NEEDED: Permissions = Permissions::VIEW_CHANNEL

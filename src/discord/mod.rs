@@ -26,7 +26,7 @@ use tokio_util::task::TaskTracker;
 
 pub use self::gateway::Presence;
 pub use self::link::{Application, Link, Survey};
-use crate::conversation::Id;
+use crate::domain::Id;
 use crate::keyed_lock::KeyedLock;
 use crate::store::Store;
 use crate::turns::{Schedules, Turns};

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 use crate::config::Settings;
-use crate::conversation::Id;
+use crate::domain::Id;
 use crate::keyed_lock::{Held, KeyedLock};
 
 /// A little longer than Discord's second, since requests do not arrive as evenly as they leave.

@@ -10,9 +10,9 @@ use tokio::io::AsyncReadExt;
 use tokio::sync::Semaphore;
 
 use super::{Bot, Link, id};
-use crate::conversation::{Enclosure, Id, Material, Question};
+use crate::documents;
+use crate::domain::{Enclosure, Id, Material, Question};
 use crate::text;
-use crate::turns::attachments;
 
 static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(
@@ -252,7 +252,7 @@ impl Bot {
         let delays = backon::ExponentialBuilder::new().with_min_delay(Duration::from_millis(200));
         match backon::Retryable::retry(fetch, delays).await {
             Ok(data) if data.len() as u64 > limit => Err(too_large()),
-            Ok(data) => attachments::read(&file.filename, data.into()).await,
+            Ok(data) => documents::read(&file.filename, data.into()).await,
             Err(_) => Err("it could not be downloaded from Discord".into()),
         }
     }

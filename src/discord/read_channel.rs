@@ -9,7 +9,7 @@ use serenity::http::Route;
 
 use super::rest::Call;
 use super::{Link, id, snowflake};
-use crate::conversation::{Arguments, Material, Origin, Person, Place, Turn};
+use crate::domain::{Arguments, Material, Origin, Person, Place, Turn};
 use crate::text;
 use crate::tools::{Builtin, Description, Occasion};
 

@@ -11,7 +11,7 @@ use serenity::http::{Http, HttpBuilder, HttpError, LightMethod, Request, Route};
 
 use super::pace::{Pace, Urgency};
 use crate::config::Settings;
-use crate::conversation::File;
+use crate::domain::File;
 use crate::text;
 
 /// serenity sits out rate limits inside the call, so this is more than a request takes.

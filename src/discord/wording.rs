@@ -1,6 +1,6 @@
 //! The bot's own fixed sentences. Those with a name or a number in them stand beside what they describe.
 
-use crate::access::{Action, Refusal};
+use crate::domain::access::{Action, Refusal};
 
 macro_rules! sentences {
     ($($name:ident = $text:expr;)*) => {
@@ -86,7 +86,7 @@ pub fn not_allowed(action: Action) -> &'static str {
         Action::Manage { .. } => ONLY_ASKER_OR_ADMIN,
         Action::AnswerTool { .. }
         | Action::Approve {
-            approver: crate::conversation::Approver::Asker,
+            approver: crate::domain::Approver::Asker,
             ..
         } => ONLY_ASKER,
         Action::Approve { .. } | Action::Deny { .. } => ONLY_APPROVER,

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use sqlx::{AssertSqlSafe, query, query_scalar};
 
 use super::{Result, Store};
-use crate::conversation::{Id, Turn};
+use crate::domain::{Id, Turn};
 
 /// Deleted at a time, so that a big erasure holds nobody up.
 const BATCH: u32 = 100;

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use sqlx::{query, query_as, query_scalar};
 
 use super::{Result, Store};
-use crate::conversation::Id;
+use crate::domain::Id;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fact {

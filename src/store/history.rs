@@ -4,7 +4,7 @@ use sqlx::{query, query_as, query_scalar};
 
 use super::turns::decode_or_skip;
 use super::{Result, Store};
-use crate::conversation::{Id, Turn};
+use crate::domain::{Id, Turn};
 
 #[derive(Clone, Debug, Default)]
 pub struct History {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::{query, query_as};
 
 use super::{Result, Store};
-use crate::conversation::{Id, Person, Place};
+use crate::domain::{Id, Person, Place};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Schedule {

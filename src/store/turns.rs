@@ -3,7 +3,7 @@
 use sqlx::{Connection, query, query_as, query_scalar};
 
 use super::{Result, Store};
-use crate::conversation::{Blob, Id, Material, Turn};
+use crate::domain::{Blob, Id, Material, Turn};
 
 /// A turn whose ending has not been shown.
 pub struct Pending {

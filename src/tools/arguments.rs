@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Tool, names, signature};
-use crate::conversation::Arguments;
+use crate::domain::Arguments;
 use crate::text;
 
 const DEEPEST: usize = 32;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::search::Index;
 use super::{Builtin, Description, Listing, Server, names, policy};
 use crate::config::{Config, secrets};
-use crate::conversation::Arguments;
+use crate::domain::Arguments;
 use crate::text;
 
 const LONGEST_DESCRIPTION: usize = 2000;

@@ -25,7 +25,7 @@ pub use self::mcp::{Listing, PromptInfo, ResourceInfo, Server, State, login};
 pub use self::policy::{Reason, Verdict};
 pub use self::search::signature;
 use crate::config::{Config, Settings};
-use crate::conversation::{Arguments, Form, FormReply, Id, Material, Person, Place, Turn};
+use crate::domain::{Arguments, Form, FormReply, Id, Material, Person, Place, Turn};
 use crate::store::Grant;
 
 /// Whom the tools serve.

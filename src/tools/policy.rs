@@ -5,9 +5,9 @@ use std::fmt;
 use wildmatch::WildMatch;
 
 use super::Tool;
-use crate::access::Audience;
 use crate::config::Server;
-use crate::conversation::Approver;
+use crate::domain::Approver;
+use crate::domain::access::Audience;
 use crate::store::Grant;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

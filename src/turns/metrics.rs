@@ -7,7 +7,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use super::Turns;
-use crate::conversation::{Ending, Turn};
+use crate::domain::{Ending, Turn};
 
 type Labelled = Family<[(&'static str, &'static str); 1], Counter>;
 

@@ -1,6 +1,5 @@
 //! Takes questions in, answers them in order, and sees each to its end whatever happens. Both front ends use this.
 
-pub mod attachments;
 mod metrics;
 mod revise;
 mod run;
@@ -19,7 +18,7 @@ use tokio_util::task::TaskTracker;
 pub use self::run::Running;
 pub use self::schedules::Schedules;
 use crate::agent::Agent;
-use crate::conversation::{Blob, Id, Question, Turn};
+use crate::domain::{Blob, Id, Question, Turn};
 use crate::keyed_lock::KeyedLock;
 use crate::store::{self, Erase};
 

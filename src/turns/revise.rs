@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{NotAsked, Running, Turns};
-use crate::conversation::{Activity, CallState, Id, Origin, Person, Question, Turn};
+use crate::domain::{Activity, CallState, Id, Origin, Person, Question, Turn};
 use crate::store::{self, Erase};
 
 impl Turns {

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Turns;
 use crate::agent::{Failure, Live, Progress};
-use crate::conversation::{Activity, CallState, Ending, Id, Turn};
+use crate::domain::{Activity, CallState, Ending, Id, Turn};
 use crate::keyed_lock::Held;
 
 /// A turn that was in hand at this many deaths of the process is taken to be their cause.

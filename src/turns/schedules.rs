@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 
 use super::{NotAsked, Running, Turns};
 use crate::config::Settings;
-use crate::conversation::{Arguments, Id, Material, Origin, Person, Question, Turn};
+use crate::domain::{Arguments, Id, Material, Origin, Person, Question, Turn};
 use crate::store::{self, Schedule, Store};
 use crate::tools::builtin::{parse, text_of};
 use crate::tools::{Builtin, Description, Occasion};

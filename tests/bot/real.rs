@@ -1,7 +1,7 @@
 //! Against a real Ollama and the reference MCP servers. `scripts/test-real` sets them up and runs these.
 
 use packllama::config::{Settings, Sources};
-use packllama::conversation::Turn;
+use packllama::domain::Turn;
 use packllama::tools::{Toolbox, Users, builtin};
 use serde_json::{Value, json};
 

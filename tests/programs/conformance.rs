@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use packllama::config::{Config, OAuth, Server, Settings};
-use packllama::conversation::{Arguments, Form, FormReply, Id, Turn};
+use packllama::domain::{Arguments, Form, FormReply, Id, Turn};
 use packllama::tools::{self, Caller, Ran, State, Tool, Toolbox, Users};
 use serde_json::{Value, json};
 

@@ -3,8 +3,8 @@
 mod written;
 
 use self::written::{IsTool, Written};
-use crate::conversation::Arguments;
-use crate::model::Reply;
+use crate::domain::Arguments;
+use crate::models::Reply;
 
 const THINKING: [(&str, &str); 3] = [
     ("<think>", "</think>"),

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::conversation::Arguments;
+use crate::domain::Arguments;
 
 pub type IsTool<'a> = &'a (dyn Fn(&str) -> bool + Sync);
 type Call = (String, Arguments);

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use crate::access::Action;
 use crate::discord::interaction::{Declined, Response, Visit, private};
 use crate::discord::screen::{Page, Press, Style, code, fenced};
 use crate::discord::{Bot, wording};
+use crate::domain::access::Action;
 
 impl Bot {
     pub(super) async fn model_choices(

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use serenity::all::{CommandData, Message};
 
 use super::{is_private, option, text_option};
-use crate::conversation::{Arguments, Enclosure, Material, Origin, Question, Turn};
 use crate::discord::interaction::{Declined, Response, Visit};
 use crate::discord::rest::Call;
 use crate::discord::screen::{Page, code, for_discord, split};
 use crate::discord::{Bot, id, wording};
+use crate::domain::{Arguments, Enclosure, Material, Origin, Question, Turn};
 use crate::text;
 use crate::tools::{PromptInfo, Ran, Server, Tool, Unattended, Verdict};
 

@@ -2,11 +2,11 @@
 
 use serde_json::json;
 
-use crate::access::Action;
-use crate::conversation::Id;
 use crate::discord::interaction::{Declined, Response, Visit, private};
 use crate::discord::screen::{Page, Press, Style, code};
 use crate::discord::{Bot, wording};
+use crate::domain::Id;
+use crate::domain::access::Action;
 use crate::store::{Erase, Schedule};
 use crate::text;
 

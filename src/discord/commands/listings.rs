@@ -1,10 +1,10 @@
 //! `/tools`, `/status`, and the hello that a bare mention gets.
 
-use crate::access::Action;
-use crate::conversation::{Person, Place};
 use crate::discord::Bot;
 use crate::discord::interaction::{Declined, Response, Visit, private};
 use crate::discord::screen::{LONGEST, Page, Press, Style, code, fenced, name, split};
+use crate::domain::access::Action;
+use crate::domain::{Person, Place};
 use crate::text;
 use crate::tools::builtin::FIND_TOOLS;
 use crate::tools::{Reason, Server, State, Verdict};

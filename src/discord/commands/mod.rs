@@ -18,7 +18,7 @@ use super::interaction::{Declined, Response, Visit, private};
 use super::rest::Call;
 use super::screen::{Page, Press, Style};
 use super::{Bot, Link, snowflake, wording};
-use crate::conversation::Id;
+use crate::domain::Id;
 
 const ASK_ABOUT: &str = "Ask about this";
 

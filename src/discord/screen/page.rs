@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::config::secrets;
-use crate::conversation::{File, Id};
+use crate::domain::{File, Id};
 use crate::text;
 
 /// In characters.

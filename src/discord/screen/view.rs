@@ -1,8 +1,8 @@
 //! The messages that should exist for a turn.
 
 use super::{LONGEST, Page, Press, Style, code, fenced, for_discord, name, split};
-use crate::conversation::{Activity, Approver, Call, CallState, Ending, File, Form, Origin, Turn};
 use crate::discord::wording;
+use crate::domain::{Activity, Approver, Call, CallState, Ending, File, Form, Origin, Turn};
 use crate::text;
 
 const MOST_MESSAGES: usize = 5;

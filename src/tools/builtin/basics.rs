@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{Builtin, Description, text_of};
 use crate::config::Settings;
-use crate::conversation::{Arguments, Material, Turn};
+use crate::domain::{Arguments, Material, Turn};
 use crate::isolated::{Failure, Job};
 use crate::text;
 use crate::tools::{Occasion, Tool, Toolbox, Verdict, signature};

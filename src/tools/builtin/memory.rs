@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::{Builtin, Description, text_of};
-use crate::conversation::{Arguments, Id, Material};
+use crate::domain::{Arguments, Id, Material};
 use crate::store::Store;
 use crate::text;
 use crate::tools::Occasion;

@@ -11,7 +11,7 @@ pub use self::basics::{Effort, FIND_TOOLS, suggest};
 pub use self::memory::{READ_RESULT, result_id};
 use super::Occasion;
 use crate::config::Settings;
-use crate::conversation::{Arguments, Material, Turn};
+use crate::domain::{Arguments, Material, Turn};
 use crate::store::Store;
 
 pub struct Description {

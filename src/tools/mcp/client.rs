@@ -15,7 +15,7 @@ use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
 use crate::config::secrets;
-use crate::conversation::Id;
+use crate::domain::Id;
 use crate::text;
 
 pub enum Event {

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use rmcp::model::{ContentBlock, ResourceContents};
 use serde_json::Value;
 
-use crate::conversation::{File, Material};
+use crate::domain::{File, Material};
 use crate::text;
 
 #[derive(Default)]

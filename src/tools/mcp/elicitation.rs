@@ -4,7 +4,7 @@ use rmcp::model::{ElicitRequestParams, ElicitResult, ElicitationAction, Elicitat
 use serde_json::{Value, json};
 
 use crate::config::secrets;
-use crate::conversation::{Field, FieldKind, Form, FormReply};
+use crate::domain::{Field, FieldKind, Form, FormReply};
 use crate::tools::Caller;
 
 pub async fn ask(server: &str, question: ElicitRequestParams, caller: &dyn Caller) -> ElicitResult {

@@ -7,7 +7,7 @@ use rmcp::{Peer, RoleClient, ServiceError};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
-use crate::conversation::Arguments;
+use crate::domain::Arguments;
 
 /// Tools matter most, so a server that is slow to list the rest does without it.
 const SIDE_LISTS: Duration = Duration::from_secs(5);

@@ -16,7 +16,7 @@ use tokio::time::{sleep, timeout};
 use super::client::{Event, InFlight};
 use super::content::Collector;
 use super::{Server, State, connect, elicitation};
-use crate::conversation::{Arguments, Material};
+use crate::domain::{Arguments, Material};
 use crate::tools::{Caller, Ran};
 
 const MOST_ROUNDS: usize = 10;

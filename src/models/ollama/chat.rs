@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 
 use super::{Ollama, fetch, lines};
 use crate::config::Think;
-use crate::conversation::Arguments;
-use crate::model::host::Request;
-use crate::model::{Error, Head, Message, Prompt, Reply, Role, ToolSpec, Usage};
+use crate::domain::Arguments;
+use crate::models::host::Request;
+use crate::models::{Error, Head, Message, Prompt, Reply, Role, ToolSpec, Usage};
 
 const ANSWER: &str = "answer";
 
@@ -147,7 +147,7 @@ fn unwrapped(reply: &str) -> Option<String> {
 }
 
 impl Ollama {
-    pub(in crate::model) async fn chat(
+    pub(in crate::models) async fn chat(
         &self,
         request: &Request<'_>,
         prompt: &Prompt,
@@ -200,7 +200,7 @@ impl Ollama {
     }
 
     /// Whether two different conversations are rendered alike as far as the end of their tools.
-    pub(in crate::model) async fn template_keeps_cache(
+    pub(in crate::models) async fn template_keeps_cache(
         &self,
         request: &Request<'_>,
         tools: bool,

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::conversation::{Approver, Id, Person, Place};
+use crate::domain::{Approver, Id, Person, Place};
 
 /// The `[access]` section.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

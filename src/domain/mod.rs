@@ -1,5 +1,6 @@
 //! Plain data: a turn, its steps, their calls and outcomes. Stored as JSON, so fields are a format.
 
+pub mod access;
 mod call;
 mod form;
 mod material;

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::conversation::{File, Material};
+use crate::domain::{File, Material};
 use crate::isolated::{Failure, Job};
 use crate::text;
 

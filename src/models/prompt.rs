@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Size;
-use crate::conversation::{Arguments, File};
+use crate::domain::{Arguments, File};
 
 /// In bytes: how finely prompts are compared.
 const PIECE: usize = 256;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
 use super::Fingerprint;
-use crate::conversation::Id;
+use crate::domain::Id;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Priority {
@@ -245,7 +245,7 @@ impl<Waker> Scheduler<Waker> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Head, Message, Prompt};
+    use crate::models::{Head, Message, Prompt};
 
     fn print(text: &str) -> Fingerprint {
         Prompt {
