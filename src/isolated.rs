@@ -8,7 +8,7 @@ use rustix::process::{Resource, Rlimit, setrlimit};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
 
-/// The hidden subcommand that leads to [`Job::do_here`].
+/// The hidden subcommand that leads to [`Job::run_here`].
 pub const COMMAND: &str = "isolated";
 const MEMORY: u64 = 1 << 30;
 const LONGEST_RESULT: usize = 16 << 20;
@@ -19,7 +19,7 @@ pub enum Job {
     Calculation,
 }
 
-pub enum Failure {
+pub enum JobError {
     /// In the library's words, which are none if it crashed.
     Refused(String),
     TooSlow,
@@ -34,9 +34,10 @@ impl Job {
     }
 
     /// Dropping the future kills the process.
-    pub async fn run(self, input: &[u8]) -> Result<String, Failure> {
-        static AT_ONCE: [Semaphore; 2] = [Semaphore::const_new(2), Semaphore::const_new(2)];
-        let _turn = AT_ONCE[self as usize].acquire().await;
+    pub async fn run(self, input: &[u8]) -> Result<String, JobError> {
+        // One person reads two files at a time, so a third PDF leaves room for somebody else.
+        static AT_ONCE: [Semaphore; 2] = [Semaphore::const_new(3), Semaphore::const_new(2)];
+        let _permit = AT_ONCE[self as usize].acquire().await;
         let work = async {
             // The file's own path no longer leads to this program once it has been upgraded.
             let program = if cfg!(target_os = "linux") {
@@ -62,20 +63,20 @@ impl Job {
         // Its own limit is on processor time. This one allows for a busy machine.
         let output = tokio::time::timeout(Duration::from_secs(self.seconds() + 10), work)
             .await
-            .map_err(|_| Failure::TooSlow)?;
-        let output = output.map_err(|error| Failure::Refused(error.to_string()))?;
+            .map_err(|_| JobError::TooSlow)?;
+        let output = output.map_err(|error| JobError::Refused(error.to_string()))?;
         let said = String::from_utf8_lossy(&output.stdout).trim().to_owned();
         match std::os::unix::process::ExitStatusExt::signal(&output.status) {
             _ if output.status.success() => Ok(said),
             Some(signal) if signal == rustix::process::Signal::XCPU.as_raw() => {
-                Err(Failure::TooSlow)
+                Err(JobError::TooSlow)
             }
-            _ => Err(Failure::Refused(said)),
+            _ => Err(JobError::Refused(said)),
         }
     }
 
     /// From standard input to standard output. False if what it wrote is an error.
-    pub fn do_here(self) -> std::io::Result<bool> {
+    pub fn run_here(self) -> std::io::Result<bool> {
         for (resource, most) in [
             (Resource::Data, MEMORY),
             (Resource::Cpu, self.seconds()),

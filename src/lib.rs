@@ -2,23 +2,26 @@
 
 #![forbid(unsafe_code)]
 
-/// One file for each subcommand, and the terminal front end.
+/// The subcommands, the wiring, and the terminal front end.
 pub mod cli;
 
 /// The Discord front end.
 pub mod discord;
 
-/// Intake, order, approval waits, recovery and schedules.
-pub mod turns;
+/// The only door for front ends. One task for each turn; summaries, warm-ups and schedules.
+pub mod engine;
 
-/// The tool loop and its prompts.
-pub mod agent;
+/// MCP servers, built-in tools and their rules.
+pub mod tools;
+
+/// Bytes in, text out.
+pub mod documents;
 
 /// The scheduler, Ollama and other providers.
 pub mod models;
 
-/// MCP servers, built-in tools and their rules.
-pub mod tools;
+/// Turns in, prompts out; replies in, text and calls out. Every word that we give the model.
+pub mod prompt;
 
 /// SQLite.
 pub mod store;
@@ -26,14 +29,13 @@ pub mod store;
 /// Settings and secrets.
 pub mod config;
 
-/// Bytes in, text out.
-pub mod documents;
-
-/// A turn, as plain data.
+/// Typed ids, the turn and its transitions, and who may do what.
 pub mod domain;
 
 mod isolated;
 mod keyed_lock;
+mod private_files;
+mod tasks;
 pub mod text;
 
 /// Both HTTP clients look for a TLS provider that is installed for the whole process.

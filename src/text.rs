@@ -33,6 +33,18 @@ pub fn start(text: &str, most: usize) -> &str {
     }
 }
 
+/// The end of `text` in at most `most` bytes, starting with a line if one starts nearby.
+pub fn end(text: &str, most: usize) -> &str {
+    if text.len() <= most {
+        return text;
+    }
+    let tail = &text[text.ceil_char_boundary(text.len() - most)..];
+    match tail.find('\n') {
+        Some(at) if at <= most / 2 => &tail[at + 1..],
+        _ => tail,
+    }
+}
+
 /// One clipped line, with each run of white space or control characters made a single space.
 pub fn line(text: &str, most: usize) -> String {
     let head = &text[..text.floor_char_boundary(most.saturating_mul(8))];

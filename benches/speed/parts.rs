@@ -3,12 +3,10 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use packllama::agent::{Frame, Past};
 use packllama::config::{Settings, Sources};
-use packllama::discord::screen::{Restraint, view};
-use packllama::domain::{Ending, Question, Step, Turn};
-use packllama::models::{Estimator, Profile};
-use packllama::store::History;
+use packllama::discord::screen::{Fallback, view};
+use packllama::domain::{Actor, Ending, History, LiveTurn, Phase, Profile, Question, Step, Turn};
+use packllama::prompt::{Estimator, Frame, RenderedHistory};
 use packllama::tools::builtin::{Effort, suggest};
 use packllama::tools::{Toolbox, Users};
 use serde_json::json;
@@ -57,35 +55,37 @@ pub async fn time() {
             .unwrap(),
         );
         let toolbox = Toolbox::start(settings.clone(), Users::Operator, Vec::new());
-        toolbox.settled(Duration::from_secs(60)).await;
+        toolbox.wait_for_servers(Duration::from_secs(60)).await;
 
         let profile = Profile {
             context: 8192 * scale,
             tools: true,
             ..Profile::default()
         };
-        let (frame, mut history) = (
-            Frame::new(profile.into(), toolbox.catalog(), settings.get()),
-            History::default(),
-        );
-        history.turns = (1..=30 * scale as i64)
-            .map(|position| {
-                (
-                    position,
-                    turn("It failed, because of a change. ".repeat(14)),
-                )
-            })
-            .collect();
+        let catalog = toolbox.catalog();
+        let tools: Vec<_> = catalog.tools.iter().map(|tool| &tool.definition).collect();
+        let frame = std::sync::Arc::new(Frame::new(
+            profile.into(),
+            &tools,
+            &[],
+            &settings.get().model,
+        ));
+        let answer = || "It failed, because of a change. ".repeat(14);
+        let turns = (1..=30 * scale as i64).map(|position| (position, turn(answer())));
+        let history = History {
+            turns: turns.collect(),
+            ..History::default()
+        };
         report(format!("a prompt of {} turns", 30 * scale), || {
-            Past::new(&frame, history.clone())
-                .followed_by(&frame, &Estimator::default(), frame.budget(), Vec::new())
+            RenderedHistory::new(frame.clone(), Estimator::default(), history.clone())
+                .followed_by(Vec::new(), frame.budget)
                 .fingerprints()
         });
         report(format!("a search among {} tools", 100 * scale), || {
             suggest(
                 &toolbox,
                 "look up ledger 12",
-                &Turn::default(),
+                &Actor::default(),
                 Effort::Glance,
             )
         });
@@ -93,9 +93,13 @@ pub async fn time() {
             "Some **words**, see https://example.com\n\n| a | b |\n|---|---|\n| 1 | 2 |\n\n```rs\nlet a = 1;\n```\n"
                 .repeat(20 * scale),
         );
+        let answer = LiveTurn {
+            turn: answer.into(),
+            phase: Phase::Ended,
+        };
         report(
             format!("rendering {} characters", answer.answer().len()),
-            || view(&answer, Restraint::None),
+            || view(&answer, Fallback::None),
         );
         toolbox.close().await;
     }

@@ -2,7 +2,6 @@
 
 use std::io::{self, IsTerminal, Read, Write};
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use tokio::signal::unix::SignalKind;
@@ -10,13 +9,11 @@ use tokio::signal::unix::SignalKind;
 use super::terminal::{self, say};
 use crate::config::Config;
 use crate::documents;
-use crate::domain::{Enclosure, Ending, Question};
-use crate::store::Store;
+use crate::domain::{Content, Enclosure, EnclosureKind, Ending, Question};
+use crate::engine::{Mode, report};
+use crate::prompt::reasons;
 use crate::text;
-use crate::tools::Users;
 
-/// The one question should not miss a tool because its server is being downloaded.
-const START_UP: Duration = Duration::from_secs(30);
 /// In bytes: piped text that is no longer, and comes with no other, is the question itself.
 const LONGEST_QUESTION: usize = 4000;
 const INTERRUPTED: u8 = 130;
@@ -24,14 +21,13 @@ const INTERRUPTED: u8 = 130;
 pub async fn ask(config: Config, text: &str, as_json: bool) -> Result<ExitCode> {
     let question = question(text, (config.limits.attachment_mib as u64) << 20).await?;
     let ended = super::any_signal(&[SignalKind::terminate(), SignalKind::hangup()])?;
-    let turns =
-        terminal::start(config, Store::in_memory().await?, Users::Operator, START_UP).await?;
+    let engine = terminal::start(config, Mode::OneQuestion).await?;
     // What has gone down a pipe cannot be taken back if the reply fails and is asked for again.
     let streams = !as_json && io::stdout().is_terminal();
     let answered = async {
-        let turn = terminal::answer(&turns, question, streams).await?;
+        let turn = terminal::answer(&engine, question, streams).await?;
         if as_json {
-            writeln!(io::stdout(), "{}", text::plain_json(&turn.report()))?;
+            writeln!(io::stdout(), "{}", text::plain_json(&report::json(&turn)))?;
         } else if !streams && !turn.answer().is_empty() {
             say(turn.answer())?;
         }
@@ -45,7 +41,7 @@ pub async fn ask(config: Config, text: &str, as_json: bool) -> Result<ExitCode> 
         outcome = answered => outcome,
         () = ended => Ok(INTERRUPTED.into()),
     };
-    terminal::stop(&turns).await?;
+    engine.close().await?;
     outcome
 }
 
@@ -61,15 +57,16 @@ async fn question(text: &str, limit: u64) -> Result<Question> {
     );
     let material = documents::read("input", piped.into())
         .await
-        .map_err(|why| anyhow!("what was piped in cannot be read: {why}"))?;
-    let mut question = Question {
-        text: text.trim().into(),
-        ..Question::default()
-    };
-    if material.files.is_empty()
-        && (material.text.trim().is_empty()
-            || (question.text.is_empty() && material.length <= LONGEST_QUESTION))
-    {
+        .map_err(|why| {
+            anyhow!(
+                "what was piped in cannot be read: {}",
+                reasons::unreadable(why)
+            )
+        })?;
+    let mut question = Question::new(text.trim());
+    let is_blank = material.text.trim().is_empty();
+    let is_the_question = question.text.is_empty() && material.length <= LONGEST_QUESTION;
+    if material.files.is_empty() && (is_blank || is_the_question) {
         question.text += material.text.trim();
         ensure!(
             !question.text.is_empty(),
@@ -77,8 +74,8 @@ async fn question(text: &str, limit: u64) -> Result<Question> {
         );
     } else {
         question.enclosures.push(Enclosure {
-            title: "The input".into(),
-            content: Ok(material),
+            kind: EnclosureKind::Piped,
+            content: Content::Read(material),
         });
     }
     Ok(question)

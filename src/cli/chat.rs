@@ -1,43 +1,33 @@
 //! `packllama chat`
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 use tokio::signal::unix::SignalKind;
 
-use super::terminal::{self, CONVERSATION, say};
+use super::terminal::{self, CHANNEL, say};
 use super::{input, tools};
 use crate::config::Config;
 use crate::domain::Question;
-use crate::store::Store;
-use crate::tools::Users;
-use crate::turns::Turns;
+use crate::engine::{Engine, Mode};
 
 const HELP: &str = "Ask anything. /tools lists the tools, /reset starts afresh, Ctrl-C stops an answer, and quit leaves.";
 
 pub async fn chat(config: Config) -> Result<()> {
     let ended = super::any_signal(&[SignalKind::terminate(), SignalKind::hangup()])?;
-    let database = config.data_dir.join("terminal.db");
-    let store = Store::open(&database)
-        .await
-        .map_err(|error| super::unusable(&database, error))?;
-    let turns = terminal::start(config, store, Users::Operator, super::run::START_UP).await?;
-    turns.start_upkeep();
+    let engine = terminal::start(config, Mode::Chat).await?;
+    engine.start_upkeep();
     let outcome = tokio::select! {
-        outcome = converse(&turns) => outcome,
+        outcome = converse(&engine) => outcome,
         () = ended => Ok(()),
     };
-    terminal::stop(&turns).await?;
+    engine.close().await?;
     outcome
 }
 
-async fn converse(turns: &Arc<Turns>) -> Result<()> {
-    let (mut editor, history) = (
-        DefaultEditor::new()?,
-        turns.agent.settings.get().data_dir.join("terminal-lines"),
-    );
+async fn converse(engine: &Engine) -> Result<()> {
+    let mut editor = DefaultEditor::new()?;
+    let history = engine.settings().get().data_dir.join("terminal-lines");
     // There is none the first time.
     editor.load_history(&history).ok();
     if input::has_person() {
@@ -61,16 +51,14 @@ async fn converse(turns: &Arc<Turns>) -> Result<()> {
         match line.trim().trim_start_matches('\u{feff}') {
             "" => {}
             "quit" | "exit" | "/quit" | "/exit" => return Ok(()),
-            "/tools" => say(tools::listing(
-                &turns.agent.toolbox,
-                &turns.agent.settings.get(),
-                turns.agent.models.pool().known_profile(),
-            )
-            .await)?,
-            "/reset" => say(turns
-                .reset(CONVERSATION)
-                .await
-                .map(|_| "Starting afresh.")?)?,
+            "/tools" => {
+                let listing = engine.tools().list_all(tools::spinner()).await;
+                say(tools::format(&listing, &engine.tools().catalog_size()))?;
+            }
+            "/reset" => {
+                engine.histories().reset(CHANNEL.into()).await?;
+                say("Starting afresh.")?;
+            }
             command
                 if command
                     .strip_prefix('/')
@@ -78,17 +66,7 @@ async fn converse(turns: &Arc<Turns>) -> Result<()> {
             {
                 say(HELP)?
             }
-            text => drop(
-                terminal::answer(
-                    turns,
-                    Question {
-                        text: text.into(),
-                        ..Question::default()
-                    },
-                    true,
-                )
-                .await?,
-            ),
+            text => drop(terminal::answer(engine, Question::new(text), true).await?),
         }
     }
 }

@@ -3,22 +3,25 @@
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use serde::Serialize;
 
 use super::terminal::{self, say};
 use super::tools;
-use crate::agent::with_chosen_model;
-use crate::config::{self, Config, ConfigError, Host, Provider, Settings, Sources, secrets};
-use crate::discord::{Link, Survey};
-use crate::domain::{Ending, Id, Question, Turn};
+use crate::config::{self, Config, ConfigError, OllamaHost, Provider, Settings, Sources, secrets};
+use crate::discord::Client;
+use crate::discord::survey::{self, GuildSurvey};
+use crate::domain::{Call, Ending, GuildId, Question, Turn};
+use crate::engine::{
+    CatalogSize, Command, Engine, Mode, ServerStatus, ToolListing, Tools, maintenance,
+};
+use crate::models::Error;
 use crate::models::ollama::{DEFAULT_MODEL, Ollama};
-use crate::models::{Error, Profile};
-use crate::store::Store;
+use crate::prompt::builtins::{Calculate, ToolArguments};
+use crate::prompt::instructions;
 use crate::text;
-use crate::tools::{State, Toolbox, Users};
-use crate::turns::Turns;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -96,46 +99,31 @@ impl Doctor {
         self.found(Status::Ok, "configuration", file);
         let (config, opened) = self.data(config).await;
         self.discord(&config, opened).await;
-        let is_ollama = config
-            .model
-            .name
-            .as_ref()
-            .is_none_or(|model| model.provider == Provider::Ollama);
         let mut usable = config.clone();
-        if is_ollama {
+        if config.model.provider() == Provider::Ollama {
             usable.ollama.hosts.clear();
             for host in &config.ollama.hosts {
-                usable
-                    .ollama
-                    .hosts
-                    .extend(self.host(host, &config).await.then(|| host.clone()));
+                if self.host(host, &config).await {
+                    usable.ollama.hosts.push(host.clone());
+                }
             }
         }
         if !usable.ollama.hosts.is_empty() {
-            match terminal::start(
-                usable,
-                Store::in_memory().await?,
-                Users::Members,
-                std::time::Duration::ZERO,
-            )
-            .await
-            {
-                Ok(turns) => {
-                    self.with_model(&turns).await?;
-                    return terminal::stop(&turns).await;
+            match terminal::start(usable, Mode::Trial).await {
+                Ok(engine) => {
+                    self.with_model(&engine).await?;
+                    return Ok(engine.close().await?);
                 }
                 Err(error) => self.found(Status::Failed, "model", error),
             }
         }
-        let settings = Settings::new(config);
-        let toolbox = tools::as_in_discord(&settings).await?;
-        self.servers(&toolbox, &settings.get(), None);
-        toolbox.close().await;
+        let (listing, size) = Tools::inspect(config, tools::spinner()).await?;
+        self.servers(&listing, &size);
         Ok(())
     }
 
     /// Also returns what admins have chosen in Discord. Nothing is created, which might then belong to the wrong user.
-    async fn data(&mut self, config: Config) -> (Config, BTreeMap<Id, bool>) {
+    async fn data(&mut self, config: Config) -> (Config, BTreeMap<GuildId, bool>) {
         let database = config.database();
         let nearest = database
             .ancestors()
@@ -151,20 +139,7 @@ impl Doctor {
             self.found(Status::Failed, "data", advice);
             return (config, BTreeMap::new());
         }
-        let read = async {
-            let store = if database.exists() {
-                Store::open(&database).await?
-            } else {
-                Store::in_memory().await?
-            };
-            store.check().await?;
-            let chosen = (
-                with_chosen_model(config.clone(), &store).await?,
-                store.opened().await?,
-            );
-            store.close().await.map(|()| chosen)
-        };
-        let read = read.await;
+        let read = maintenance::examine(config.clone()).await;
         match &read {
             Ok(_) => self.found(Status::Ok, "data", database.display()),
             Err(error) => self.found(
@@ -176,16 +151,16 @@ impl Doctor {
         read.unwrap_or((config, BTreeMap::new()))
     }
 
-    async fn discord(&mut self, config: &Config, opened: BTreeMap<Id, bool>) {
-        let link = async {
-            Link::open(
+    async fn discord(&mut self, config: &Config, opened: BTreeMap<GuildId, bool>) {
+        let client = async {
+            Client::open(
                 &config::discord_token(config)?,
                 Settings::new(config.clone()),
             )
             .await
         };
-        let link = match link.await {
-            Ok(link) => link,
+        let client = match client.await {
+            Ok(client) => client,
             Err(error) if error.is::<ConfigError>() => {
                 return self.found(Status::Failed, "token", error);
             }
@@ -197,7 +172,7 @@ impl Doctor {
                 );
             }
         };
-        let application = link.application();
+        let application = client.application();
         self.found(
             Status::Ok,
             "token",
@@ -220,7 +195,7 @@ impl Doctor {
                 advice,
             ),
         }
-        match link.survey(opened).await {
+        match survey::guilds(&client, opened).await {
             Ok(guilds) if guilds.is_empty() => self.found(
                 Status::Failed,
                 "Discord",
@@ -229,12 +204,16 @@ impl Doctor {
                     application.invite()
                 ),
             ),
-            Ok(guilds) => guilds.iter().for_each(|guild| self.guild(guild)),
+            Ok(guilds) => {
+                for guild in &guilds {
+                    self.guild(guild);
+                }
+            }
             Err(error) => self.found(Status::Failed, "Discord", error),
         }
     }
 
-    fn guild(&mut self, guild: &Survey) {
+    fn guild(&mut self, guild: &GuildSurvey) {
         let name = format!("Discord server {}", guild.name);
         if guild.lacks.is_empty() {
             self.found(
@@ -267,20 +246,16 @@ impl Doctor {
     }
 
     /// Whether it can serve as it is.
-    async fn host(&mut self, host: &Host, config: &Config) -> bool {
+    async fn host(&mut self, host: &OllamaHost, config: &Config) -> bool {
         let examined = async {
             let ollama = Ollama::new(&host.url).map_err(|error| error.0)?;
             let version = ollama.version().await.map_err(|error| {
                 format!("{error}; start it with `ollama serve`, or correct OLLAMA_HOST or `ollama.hosts`")
             })?;
-            let name = match &config.model.name {
-                Some(model) => model.name.clone(),
-                None => ollama
-                    .best_installed()
-                    .await
-                    .map_err(|error| error.to_string())?
-                    .unwrap_or(DEFAULT_MODEL.into()),
-            };
+            let name = ollama
+                .model_to_use(&config.model)
+                .await
+                .map_err(|error| error.to_string())?;
             match ollama.show(&name).await {
                 Ok(profile) => Ok((version, profile)),
                 Err(Error::Missing) => Err(format!(
@@ -289,10 +264,8 @@ impl Doctor {
                 Err(error) => Err(error.to_string()),
             }
         };
-        let (name, examined) = (
-            format!("Ollama at {}", host.url.origin().ascii_serialization()),
-            examined.await,
-        );
+        let examined = examined.await;
+        let name = format!("Ollama at {}", host.url.origin().ascii_serialization());
         match &examined {
             Ok((version, model)) => {
                 self.found(
@@ -316,93 +289,54 @@ impl Doctor {
         examined.is_ok()
     }
 
-    fn servers(&mut self, toolbox: &Toolbox, config: &Arc<Config>, profile: Option<Arc<Profile>>) {
-        for server in toolbox.servers() {
+    fn servers(&mut self, listing: &ToolListing, size: &CatalogSize) {
+        for server in &listing.servers {
             let name = format!("MCP server {}", server.name);
-            let tools = toolbox
-                .catalog()
-                .tools
-                .iter()
-                .filter(|tool| tool.server.as_ref() == Some(&server.name))
-                .count();
-            match server.state() {
-                State::Ready(_) => self.found(Status::Ok, &name, text::count(tools, "tool")),
-                State::Disabled => self.found(Status::Ok, &name, "turned off"),
-                State::Failed(why) => self.found(Status::Failed, &name, why),
-                State::Starting => self.found(Status::Failed, &name, "it has not started"),
+            match &server.status {
+                ServerStatus::Running => {
+                    self.found(Status::Ok, &name, text::count(server.tools.len(), "tool"))
+                }
+                ServerStatus::Disabled => self.found(Status::Ok, &name, "turned off"),
+                ServerStatus::Failed(why) => self.found(Status::Failed, &name, why),
+                ServerStatus::Starting => self.found(Status::Failed, &name, "it has not started"),
             }
-            server
-                .warnings()
-                .into_iter()
-                .for_each(|warning| self.found(Status::Warning, &name, warning));
+            for warning in &server.warnings {
+                self.found(Status::Warning, &name, warning);
+            }
         }
-        self.found(
-            Status::Ok,
-            "context",
-            tools::share(toolbox, config, profile),
-        );
+        self.found(Status::Ok, "context", tools::describe_size(size));
     }
 
-    async fn with_model(&mut self, turns: &Arc<Turns>) -> Result<()> {
-        let (agent, pool) = (&turns.agent, turns.agent.models.pool());
-        tools::settle(&agent.toolbox).await;
-        let profile = pool
-            .profile(std::time::Duration::from_secs(10), |_| {})
-            .await
-            .ok();
-        self.servers(&agent.toolbox, &agent.settings.get(), profile.clone());
+    async fn with_model(&mut self, engine: &Engine) -> Result<()> {
+        let listing = engine.tools().list_all(tools::spinner()).await;
+        let profile = engine
+            .configuration()
+            .profile(Duration::from_secs(10))
+            .await;
+        self.servers(&listing, &engine.tools().catalog_size());
         if let Some(model) = profile.filter(|profile| !profile.tools) {
-            self.found(
-                Status::Failed,
-                "model",
-                format!(
-                    "{} cannot call tools; choose one that can, such as {DEFAULT_MODEL}",
-                    model.name
-                ),
+            let advice = format!(
+                "{} cannot call tools; choose one that can, such as {DEFAULT_MODEL}",
+                model.name
             );
+            self.found(Status::Failed, "model", advice);
             return Ok(());
         }
         for (name, sum) in [("first call", "1234 * 5678"), ("warm call", "4321 * 8765")] {
-            turns.reset(terminal::CONVERSATION).await?;
-            let turn = trial(turns, sum).await?;
-            let called = turn.calls().any(|call| {
-                call.tool == "calculate" && call.outcome().is_some_and(|outcome| !outcome.failed)
-            });
-            match &turn.ending {
-                Some(Ending::Failed(why)) => {
-                    self.found(
-                        Status::Failed,
-                        name,
-                        format!("{why}\n{}", pool.last_error().unwrap_or_default()).trim(),
-                    );
-                    break;
-                }
-                _ if called => self.found(Status::Ok, name, turn.timing),
-                _ => {
-                    self.found(
-                        Status::Failed,
-                        name,
-                        format!(
-                            "the model did not use the tool that it was told to; try {DEFAULT_MODEL} or a larger one"
-                        ),
-                    );
-                    break;
-                }
+            let turn = trial(engine, sum).await?;
+            if let Some(problem) = problem_with(&turn, engine) {
+                self.found(Status::Failed, name, problem.trim());
+                break;
             }
+            self.found(Status::Ok, name, turn.timing);
         }
-        for host in pool
-            .status()
-            .iter()
-            .filter(|host| host.findings != Default::default())
-        {
-            let (name, warnings) = (
-                format!("speed at {}", host.address),
-                host.findings.warnings(),
-            );
-            warnings
-                .iter()
-                .for_each(|warning| self.found(Status::Warning, &name, warning));
-            if warnings.is_empty() {
+        for host in engine.status().hosts {
+            let name = format!("speed at {}", host.address);
+            let warnings = host.findings.warnings();
+            for warning in &warnings {
+                self.found(Status::Warning, &name, warning);
+            }
+            if warnings.is_empty() && host.findings != Default::default() {
                 self.found(Status::Ok, &name, "nothing slows the model down");
             }
         }
@@ -410,18 +344,31 @@ impl Doctor {
     }
 }
 
-async fn trial(turns: &Arc<Turns>, sum: &str) -> Result<Turn> {
-    let question = Question {
-        text: format!("Use the calculate tool to work out {sum}."),
-        ..Question::default()
+/// Asks for a sum, in a conversation with no past.
+async fn trial(engine: &Engine, sum: &str) -> Result<Arc<Turn>> {
+    engine.histories().reset(terminal::CHANNEL.into()).await?;
+    let question = Question::new(instructions::trial(sum));
+    let watch = engine.ask(terminal::new_turn(engine, question)).await?;
+    watch
+        .until(|live| live.has_ended() || live.awaits_person())
+        .await;
+    engine.command(watch.id, Command::Abandon).await.ok();
+    watch.closed().await;
+    Ok(watch.latest().turn)
+}
+
+fn problem_with(trial: &Turn, engine: &Engine) -> Option<String> {
+    if let Some(Ending::Failed(why)) = &trial.ending {
+        return Some(format!(
+            "{why}\n{}",
+            engine.status().last_error.unwrap_or_default()
+        ));
+    }
+    let calculated = |call: &Call| {
+        call.tool == Calculate::NAME && call.outcome().is_some() && !call.has_failed()
     };
-    let running = turns.ask(terminal::new_turn(turns, question)).await?;
-    running
-        .live
-        .watch()
-        .wait_for(|turn| turn.ending.is_some() || turn.waiting_call().is_some())
-        .await?;
-    running.stop();
-    running.finished().await;
-    Ok(running.live.turn().clone())
+    let advice = format!(
+        "the model did not use the tool that it was told to; try {DEFAULT_MODEL} or a larger one"
+    );
+    (!trial.calls().any(calculated)).then_some(advice)
 }

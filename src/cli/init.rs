@@ -8,10 +8,11 @@ use toml::Value;
 use super::terminal::say;
 use super::{input, tools};
 use crate::config::{self, Config, ConfigError, Settings, Sources};
-use crate::discord::Link;
+use crate::discord::Client;
+use crate::domain::ToolDefinition;
+use crate::engine::{Reason, ServerStatus, Tools, Verdict};
 use crate::models::ollama::{DEFAULT_MODEL, Ollama};
-use crate::store::write_private;
-use crate::tools::{Reason, State, Tool, Verdict};
+use crate::private_files;
 
 const GIB: u64 = 1 << 30;
 
@@ -69,9 +70,9 @@ pub async fn init(sources: Sources, options: Options) -> Result<()> {
     if file.exists() {
         std::fs::rename(&file, file.with_extension("toml.old"))?;
     }
-    write_private(&file, written.as_bytes())
+    private_files::write(&file, written.as_bytes())
         .with_context(|| format!("{} could not be written", file.display()))?;
-    write_private(&config.token_file(), token.as_bytes())
+    private_files::write(&config.token_file(), token.as_bytes())
         .with_context(|| format!("{} could not be written", config.token_file().display()))?;
     let flag = sources
         .file
@@ -91,7 +92,7 @@ async fn token(config: &Config, options: &Options) -> Result<String> {
     let mut token = config::discord_token(config);
     loop {
         let checked = match &token {
-            Ok(token) => Link::open(token, Settings::new(config.clone())).await,
+            Ok(token) => Client::open(token, Settings::new(config.clone())).await,
             Err(missing) => Err(missing.clone().into()),
         };
         match checked {
@@ -162,10 +163,8 @@ async fn video_memory(memory: u64) -> u64 {
 async fn model(config: &Config, options: &Options) -> Result<String> {
     let mut machine = sysinfo::System::new()?;
     machine.refresh_memory();
-    let (memory, video) = (
-        machine.total_memory(),
-        video_memory(machine.total_memory()).await,
-    );
+    let memory = machine.total_memory();
+    let video = video_memory(memory).await;
     let (fits, context) = fitting(video, memory);
     say(format!(
         "This machine has {} GiB of memory, and {} GiB on a GPU.",
@@ -250,7 +249,7 @@ async fn servers_file(options: &Options) -> Result<Option<PathBuf>> {
 }
 
 /// By its mark or by its name, which is only a guess.
-fn seems_to_read(tool: &Tool) -> bool {
+fn seems_to_read(tool: &ToolDefinition) -> bool {
     tool.read_only
         || tool
             .title
@@ -265,33 +264,29 @@ async fn servers_section(servers: &Path, own_file: &Path, options: &Options) -> 
     }
     .load()?;
     config.files.push(std::path::absolute(own_file)?);
-    let settings = Settings::new(config);
-    let toolbox = tools::as_in_discord(&settings).await?;
+    let (listing, _) = Tools::inspect(config, tools::spinner()).await?;
     let mut written = format!(
         "\n[mcp]\nfiles = [{}]\n",
         Value::from(servers.to_string_lossy().as_ref())
     );
-    for server in toolbox.servers() {
-        let failure = if let State::Failed(why) = server.state() {
-            Some(why)
-        } else {
-            None
-        };
-        failure
-            .into_iter()
-            .chain(server.warnings())
-            .try_for_each(|problem| say(format!("! {}: {problem}", server.name)))?;
-        let asks = |tool: &Tool| {
+    for server in &listing.servers {
+        if let ServerStatus::Failed(why) = &server.status {
+            say(format!("! {}: {why}", server.name))?;
+        }
+        for warning in &server.warnings {
+            say(format!("! {}: {warning}", server.name))?;
+        }
+        let asks = |verdict| {
             matches!(
-                tools::verdict(&toolbox, &settings.get(), tool),
+                verdict,
                 Verdict::Asks(_, Reason::MayChange | Reason::OpenWorld)
             )
         };
-        let catalog = toolbox.catalog();
-        let own = catalog.tools.iter().filter(|tool| {
-            tool.server.as_ref() == Some(&server.name) && seems_to_read(tool) && asks(tool)
-        });
-        let titles: Vec<_> = own.map(|tool| tool.title.as_str()).collect();
+        let proposed = server
+            .tools
+            .iter()
+            .filter(|(tool, verdict)| seems_to_read(tool) && asks(*verdict));
+        let titles: Vec<_> = proposed.map(|(tool, _)| tool.title.as_str()).collect();
         if titles.is_empty() {
             continue;
         }
@@ -313,7 +308,7 @@ async fn servers_section(servers: &Path, own_file: &Path, options: &Options) -> 
             format!("{all}{mark}{line}\n")
         });
     }
-    toolbox.close().await;
+
     Ok(written)
 }
 

@@ -22,9 +22,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 
-use crate::config::{ConfigError, ModelName, Sources, secrets};
+use crate::config::{Config, ConfigError, ModelName, Sources, secrets};
+use crate::engine::maintenance;
 use crate::isolated;
-use crate::store;
 
 /// `EX_CONFIG`: a restart would not help.
 const BAD_CONFIGURATION: u8 = 78;
@@ -160,7 +160,7 @@ impl Arguments {
                 return until_interrupted(doctor::doctor(&sources, json)).await;
             }
             Command::Login { server } => login::login(&sources.load()?, &server).await?,
-            Command::Backup { file } => backup(&sources.load()?.database(), &file).await?,
+            Command::Backup { file } => backup(&sources.load()?, &file).await?,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(
@@ -171,13 +171,14 @@ impl Arguments {
                 );
                 std::io::stdout().write_all(&script)?;
             }
-            Command::Isolated { job } => return Ok(u8::from(!job.do_here()?).into()),
+            Command::Isolated { job } => return Ok(u8::from(!job.run_here()?).into()),
         }
         Ok(ExitCode::SUCCESS)
     }
 }
 
-async fn backup(database: &Path, file: &Path) -> Result<()> {
+async fn backup(config: &Config, file: &Path) -> Result<()> {
+    let database = config.database();
     anyhow::ensure!(
         database.exists(),
         "there is no database at {}; name the bot's configuration with --config",
@@ -188,7 +189,7 @@ async fn backup(database: &Path, file: &Path) -> Result<()> {
         "{} exists already, and a backup replaces nothing",
         file.display()
     );
-    store::backup(database, file)
+    maintenance::backup(config, file)
         .await
         .with_context(|| format!("no backup was written to {}", file.display()))?;
     Ok(writeln!(
@@ -197,15 +198,6 @@ async fn backup(database: &Path, file: &Path) -> Result<()> {
         database.display(),
         file.display()
     )?)
-}
-
-/// A database that cannot be opened is the operator's to mend, unless the obstacle may pass.
-fn unusable(database: &Path, error: store::Error) -> anyhow::Error {
-    let said = format!("{}: {error}", database.display());
-    match error {
-        store::Error::Full | store::Error::Locked | store::Error::InUse => anyhow::Error::msg(said),
-        _ => ConfigError(said).into(),
-    }
 }
 
 /// Resolves at the first of these signals. They are caught from this call on.

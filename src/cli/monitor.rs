@@ -1,77 +1,49 @@
 //! What watches the daemon from outside: systemd's watchdog, `/healthz` and `/metrics`.
 
-use std::convert::Infallible;
 use std::net::SocketAddr;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::header::{CONTENT_TYPE, HeaderValue};
-use hyper::service::service_fn;
-use hyper::{Response, StatusCode};
-use hyper_util::rt::TokioIo;
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use axum::routing::get;
 use sd_notify::NotifyState;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use crate::config::ConfigError;
-use crate::discord::Presence;
-use crate::store::Fact;
-use crate::turns::Turns;
+use crate::discord::ConnectionState;
+use crate::engine::Engine;
 
-const MOST_CONNECTIONS: usize = 16;
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-#[derive(Default)]
 pub struct Health {
-    pub presence: Presence,
-    /// There once Discord has been reached.
-    pub turns: OnceLock<Arc<Turns>>,
+    engine: Arc<Engine>,
+    pub connection: ConnectionState,
 }
 
 impl Health {
-    /// What keeps questions from being answered.
-    async fn trouble(&self) -> Option<String> {
-        let Some(turns) = self.turns.get() else {
-            return Some("Discord has not been reached yet".into());
-        };
-        if let Err(error) = turns.agent.store.fact::<i64>(Fact::Created).await {
-            Some(error.to_string())
-        } else if self.presence.is_connected().await {
-            turns
-                .agent
-                .models
-                .pool()
-                .outage()
-                .map(|outage| format!("the model is not available: {outage}"))
-        } else {
-            Some("not connected to Discord".into())
+    pub fn new(engine: Arc<Engine>) -> Self {
+        Self {
+            engine,
+            connection: ConnectionState::default(),
         }
     }
 
-    async fn answer(&self, path: &str) -> Response<String> {
-        let (status, kind, body) = match (path, self.turns.get()) {
-            ("/metrics", Some(turns)) => (StatusCode::OK, OPEN_METRICS, turns.metrics()),
-            ("/healthz" | "/metrics", _) => match self.trouble().await {
-                Some(trouble) => (
-                    StatusCode::SERVICE_UNAVAILABLE,
-                    "text/plain",
-                    trouble + "\n",
-                ),
-                None => (StatusCode::OK, "text/plain", "ok\n".into()),
-            },
-            _ => (
-                StatusCode::NOT_FOUND,
-                "text/plain",
-                "there are /healthz and /metrics\n".into(),
-            ),
-        };
-        let mut response = Response::new(body);
-        *response.status_mut() = status;
-        response
-            .headers_mut()
-            .insert(CONTENT_TYPE, HeaderValue::from_static(kind));
-        response
+    /// What keeps questions from being answered.
+    async fn problem(&self) -> Option<String> {
+        if let Err(error) = self.engine.check_database().await {
+            return Some(error.to_string());
+        }
+        if !self.connection.is_connected() {
+            return Some("not connected to Discord".into());
+        }
+        let outage = self.engine.status().outage?;
+        Some(format!("the model is not available: {outage}"))
     }
 }
 
@@ -98,25 +70,26 @@ pub async fn start(
         );
         tasks.spawn(serve(health.clone(), listener));
     }
-    tasks.spawn(keep_watch(health));
+    tasks.spawn(feed_watchdog(health));
     Ok(tasks)
 }
 
-/// The watchdog is fed for as long as the runtime and the database respond. An outage elsewhere is no reason to restart.
-async fn keep_watch(health: Arc<Health>) {
+/// The watchdog is fed for as long as the runtime and the database respond. An outage elsewhere is
+/// no reason to restart.
+async fn feed_watchdog(health: Arc<Health>) {
     let pause = sd_notify::watchdog_enabled()
         .map_or(Duration::MAX, |limit| limit / 3)
         .min(Duration::from_secs(10));
-    let mut before = None;
+    let mut was_connected = None;
     loop {
         sleep(pause).await;
-        let trouble = health.trouble().await;
+        let problem = health.problem().await;
         notify(NotifyState::Watchdog);
         notify(NotifyState::Status(
-            trouble.as_deref().unwrap_or("answering"),
+            problem.as_deref().unwrap_or("answering"),
         ));
-        let is_connected = health.presence.is_connected().await;
-        match (before.replace(is_connected), is_connected) {
+        let is_connected = health.connection.is_connected();
+        match (was_connected.replace(is_connected), is_connected) {
             (Some(true), false) => {
                 tracing::warn!("the connection to Discord is down; will keep trying")
             }
@@ -127,24 +100,23 @@ async fn keep_watch(health: Arc<Health>) {
 }
 
 async fn serve(health: Arc<Health>, listener: TcpListener) {
-    let mut connections = JoinSet::new();
-    loop {
-        while connections.try_join_next().is_some() {}
-        if connections.len() >= MOST_CONNECTIONS {
-            connections.join_next().await;
-        }
-        let Ok((stream, _)) = listener.accept().await else {
-            sleep(Duration::from_secs(1)).await;
-            continue;
-        };
-        let health = health.clone();
-        let service = service_fn(move |request: hyper::Request<_>| {
-            let (health, path) = (health.clone(), request.uri().path().to_owned());
-            async move { Ok::<_, Infallible>(health.answer(&path).await) }
-        });
-        let exchange = hyper::server::conn::http1::Builder::new()
-            .keep_alive(false)
-            .serve_connection(TokioIo::new(stream), service);
-        connections.spawn(timeout(Duration::from_secs(5), exchange));
+    let routes = Router::new()
+        .route("/healthz", get(healthz))
+        .route("/metrics", get(metrics))
+        .fallback(async || (StatusCode::NOT_FOUND, "there are /healthz and /metrics\n"))
+        .with_state(health);
+    if let Err(error) = axum::serve(listener, routes).await {
+        tracing::error!("/healthz and /metrics are no longer served: {error}");
     }
+}
+
+async fn healthz(State(health): State<Arc<Health>>) -> impl IntoResponse {
+    match health.problem().await {
+        Some(problem) => (StatusCode::SERVICE_UNAVAILABLE, problem + "\n"),
+        None => (StatusCode::OK, "ok\n".into()),
+    }
+}
+
+async fn metrics(State(health): State<Arc<Health>>) -> impl IntoResponse {
+    ([(CONTENT_TYPE, OPEN_METRICS)], health.engine.metrics())
 }

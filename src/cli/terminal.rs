@@ -11,18 +11,17 @@ use indicatif::ProgressBar;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::input;
-use crate::agent::Agent;
-use crate::config::{Config, Period, Settings};
+use crate::config::{Config, Period};
 use crate::domain::{
-    Activity, Arguments, Call, CallState, Ending, Form, FormReply, Id, Origin, Person, Place,
-    Question, Turn,
+    Activity, Actor, Arguments, Call, CallId, ChannelId, Ending, Form, FormReply, LiveTurn, Origin,
+    Person, Phase, Place, Question, SourceId, Turn, UserId,
 };
-use crate::store::Store;
+use crate::engine::report::{self, CallStatus};
+use crate::engine::{Command, Decision, Engine, Mode};
 use crate::text;
-use crate::tools::Users;
-use crate::turns::{Running, Turns};
 
-pub const CONVERSATION: Id = Id(1);
+/// The terminal's one conversation.
+pub const CHANNEL: ChannelId = ChannelId(1);
 
 /// Without what would move the cursor or command the terminal.
 pub fn inert(text: &str) -> String {
@@ -34,86 +33,75 @@ pub fn say(line: impl AsRef<str>) -> io::Result<()> {
     writeln!(io::stdout(), "{}", inert(line.as_ref()))
 }
 
-pub fn operator() -> Person {
-    Person {
-        id: Id(1),
+fn operator() -> Actor {
+    let person = Person {
+        id: UserId(1),
         username: std::env::var("USER").unwrap_or("user".into()),
         admin: true,
         ..Person::default()
-    }
-}
-
-pub async fn start(
-    mut config: Config,
-    store: Store,
-    users: Users,
-    start_up: Duration,
-) -> Result<Arc<Turns>> {
-    // Somebody who can see that Ollama is down would rather be told than kept waiting.
-    config.limits.model_outage = Period(config.limits.model_outage.0.min(Duration::from_secs(1)));
-    Ok(Turns::new(
-        Agent::start(Settings::new(config), store, users, Vec::new(), start_up).await?,
-    ))
-}
-
-pub async fn stop(turns: &Turns) -> Result<()> {
-    turns.drain(Duration::ZERO).await;
-    Ok(turns.close().await?)
-}
-
-pub fn new_turn(turns: &Turns, question: Question) -> Turn {
-    let (now, place) = (
-        turns.agent.settings.get().now(),
-        Place {
-            channel: CONVERSATION,
+    };
+    Actor {
+        person,
+        place: Place {
+            channel: CHANNEL,
             ..Place::default()
         },
-    );
-    Turn::new(
-        Id(now.timestamp().as_microsecond()),
-        Origin::Terminal,
-        place,
-        operator(),
-        &now,
-        question,
-    )
+    }
 }
 
-/// Answers one question. Calls and waits go to standard error, and with `streams` the answer goes to standard output.
-pub async fn answer(turns: &Arc<Turns>, question: Question, streams: bool) -> Result<Turn> {
+pub async fn start(mut config: Config, mode: Mode) -> Result<Arc<Engine>> {
+    // Somebody who can see that Ollama is down would rather be told than kept waiting.
+    config.limits.model_outage = Period(config.limits.model_outage.0.min(Duration::from_secs(1)));
+    Engine::start(config, mode).await
+}
+
+pub fn new_turn(engine: &Engine, question: Question) -> Turn {
+    let now = engine.settings().get().now();
+    let source = SourceId(now.timestamp().as_microsecond());
+    Turn::new(source, Origin::Terminal, operator(), &now, question)
+}
+
+/// Answers one question. Calls and waits go to standard error, and with `streams` the answer goes to
+/// standard output.
+pub async fn answer(engine: &Engine, question: Question, streams: bool) -> Result<Arc<Turn>> {
     let mut interrupts = signal(SignalKind::interrupt())?;
-    let running = turns.ask(new_turn(turns, question)).await?;
-    let (live, mut screen) = (
-        &running.live,
-        Screen {
-            streams,
-            ..Screen::default()
-        },
-    );
-    let mut changes = live.watch();
-    while live.turn().ending.is_none() {
-        let (waiting, activity) = {
-            let turn = changes.borrow_and_update();
-            screen.draw(&turn)?;
-            (turn.waiting_call().cloned(), turn.activity.clone())
-        };
-        match (waiting, activity) {
-            (Some(call), _) => approve(&running, &call, &mut screen).await?,
-            (_, Activity::Asking(form)) => {
-                live.answer_form(form.number, fill_in(&form, &mut screen).await?);
+    let mut watch = engine.ask(new_turn(engine, question)).await?;
+    let mut screen = Screen {
+        streams,
+        ..Screen::default()
+    };
+    loop {
+        let live = watch.changes.borrow_and_update().clone();
+        if live.has_ended() {
+            break;
+        }
+        screen.draw(&live)?;
+        let command = if let Some(call) = live.turn.waiting_call() {
+            approve(call, &mut screen).await?
+        } else if let Some(form) = live.form() {
+            let reply = fill_in(form, &mut screen).await?;
+            Command::AnswerForm {
+                by: operator(),
+                form: form.id,
+                reply,
             }
-            _ => {}
-        }
-        tokio::select! {
-            _ = changes.changed() => {}
-            _ = interrupts.recv() => running.stop(),
-        }
+        } else {
+            tokio::select! {
+                changed = watch.changes.changed() => {
+                    changed?;
+                    continue;
+                }
+                _ = interrupts.recv() => Command::Stop { by: operator() },
+            }
+        };
+        // It is refused only if the turn has moved on, which the next look shows.
+        engine.command(watch.id, command).await.ok();
     }
-    let turn = live.turn().clone();
-    screen.finish(&turn)?;
-    running.finished().await;
-    turns.agent.store.settle(turn.id).await?;
-    Ok(turn)
+    let live = watch.latest();
+    screen.finish(&live)?;
+    watch.closed().await;
+    engine.ledger().mark_shown(watch.id).await?;
+    Ok(live.turn)
 }
 
 #[derive(Default)]
@@ -122,27 +110,26 @@ struct Screen {
     /// Of the answer.
     printed: String,
     in_mid_line: bool,
-    traced: HashSet<u32>,
+    traced: HashSet<CallId>,
     spinner: Option<ProgressBar>,
 }
 
 impl Screen {
-    fn draw(&mut self, turn: &Turn) -> io::Result<()> {
+    fn draw(&mut self, live: &LiveTurn) -> io::Result<()> {
+        let turn = &live.turn;
         if self.streams {
-            self.print(inert(&turn.answer()))?;
+            self.print(inert(&live.answer()))?;
         }
         for call in turn.calls().filter(|call| !call.is_open()) {
-            if self.traced.insert(call.number) {
+            if self.traced.insert(call.id) {
                 self.note(&trace_line(call))?;
             }
         }
-        let running = turn
-            .calls()
-            .find(|call| matches!(call.state, CallState::Started { .. }));
-        let wait = match &turn.activity {
+        let running = turn.calls().find(|call| call.is_running());
+        let wait = match &live.phase {
             _ if turn.ending.is_some() || self.in_mid_line => return Ok(()),
-            Activity::Delayed(why) => why.clone(),
-            Activity::Writing(_) if self.streams => return Ok(()),
+            Phase::Running(Activity::Delayed(why)) => why.to_string(),
+            Phase::Running(Activity::Writing(_)) if self.streams => return Ok(()),
             _ => running.map_or("waiting for the model".into(), trace_line),
         };
         let spinner = self.spinner.get_or_insert_with(ProgressBar::new_spinner);
@@ -172,7 +159,8 @@ impl Screen {
                 .as_bytes(),
             )?;
             io::stdout().flush()?;
-            (self.printed, self.in_mid_line) = (answer, true);
+            self.printed = answer;
+            self.in_mid_line = true;
         }
         Ok(())
     }
@@ -191,16 +179,12 @@ impl Screen {
         writeln!(io::stderr(), "{}", style(inert(said)).for_stderr().dim())
     }
 
-    fn finish(&mut self, turn: &Turn) -> io::Result<()> {
-        self.draw(turn)?;
+    fn finish(&mut self, live: &LiveTurn) -> io::Result<()> {
+        let turn = &live.turn;
+        self.draw(live)?;
         self.clear()?;
-        for enclosure in &turn.question.enclosures {
-            enclosure
-                .content
-                .as_ref()
-                .err()
-                .map(|why| self.note(&format!("⚠ {} was not read: {why}", enclosure.title)))
-                .transpose()?;
+        for (title, why) in report::unread(turn) {
+            self.note(&format!("⚠ {title} was not read: {why}"))?;
         }
         for file in turn.result_files() {
             let ending = format!("-{}", file.safe_name());
@@ -215,59 +199,41 @@ impl Screen {
         match &turn.ending {
             Some(Ending::Stopped) => self.note("(stopped)"),
             Some(Ending::CutShort) => self.note("(the answer reached its length limit)"),
-            Some(Ending::Failed(why)) => writeln!(io::stderr(), "{}", inert(why)),
+            Some(Ending::Failed(why)) => writeln!(io::stderr(), "{}", inert(&why.to_string())),
             _ => Ok(()),
         }
     }
 }
 
 fn trace_line(call: &Call) -> String {
-    let (mark, said) = call.status();
+    let CallStatus { mark, note } = report::status(call);
+    let server = call.server.clone().unwrap_or_default();
     let called = text::line(&format!("{} {}", call.title, call.arguments_line()), 120);
-    let parts = [
-        call.server.clone().unwrap_or_default(),
-        called,
-        text::line(&said, 200),
-    ];
-    format!(
-        "{mark} {}",
-        parts
-            .into_iter()
-            .filter(|part| !part.is_empty())
-            .collect::<Vec<_>>()
-            .join(" · ")
-    )
+    report::trace_line(mark, [server, called, text::line(&note, 200)])
 }
 
-async fn approve(running: &Running, call: &Call, screen: &mut Screen) -> Result<()> {
-    let server = call.server.as_deref().unwrap_or_default();
-    let state = if input::has_person() {
-        screen.clear()?;
-        writeln!(
-            io::stderr(),
-            "{}\n{}",
-            inert(&format!("{server} · {} asks first:", call.title)),
-            text::plain_json(&call.arguments)
-        )?;
-        match input::confirm("Run it?", false).await? {
-            Some(true) => CallState::Approved,
-            Some(false) => CallState::refused_by("the user"),
-            None => {
-                running.stop();
-                return Ok(());
-            }
-        }
-    } else {
-        let advice = format!(
-            "add `allow = [\"{}\"]` under [mcp.servers.{server}]",
-            call.title
-        );
-        CallState::Denied(format!(
-            "it asks first, and there is no terminal to ask in; to let it run, {advice}"
-        ))
+async fn approve(call: &Call, screen: &mut Screen) -> Result<Command> {
+    let decide = |decision| Command::Decide {
+        by: operator(),
+        call: call.id,
+        decision,
     };
-    running.live.decide(call.number, state);
-    Ok(())
+    if !input::has_person() {
+        return Ok(decide(Decision::NoTerminal));
+    }
+    screen.clear()?;
+    let server = call.server.as_deref().unwrap_or_default();
+    let request = inert(&format!("{server} · {} asks first:", call.title));
+    writeln!(
+        io::stderr(),
+        "{request}\n{}",
+        text::plain_json(&call.arguments)
+    )?;
+    Ok(match input::confirm("Run it?", false).await? {
+        Some(true) => decide(Decision::Approve),
+        Some(false) => decide(Decision::Deny),
+        None => Command::Stop { by: operator() },
+    })
 }
 
 async fn fill_in(form: &Form, screen: &mut Screen) -> Result<FormReply> {
@@ -301,7 +267,7 @@ async fn fill_in(form: &Form, screen: &mut Screen) -> Result<FormReply> {
             };
             match field.read(&typed) {
                 Ok(value) => break values.extend(value.map(|value| (field.key.clone(), value))),
-                Err(problem) => screen.note(&problem)?,
+                Err(problem) => screen.note(&problem.to_string())?,
             }
         }
     }

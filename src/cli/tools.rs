@@ -1,133 +1,82 @@
 //! `packllama tools`
 
-use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
+use indicatif::{ProgressBar, ProgressFinish};
 
-use super::terminal::{operator, say};
-use crate::agent::{Frame, tokens_of};
-use crate::config::{Config, Settings};
-use crate::domain::Place;
-use crate::models::Profile;
-use crate::store::Store;
-use crate::tools::builtin::{self, FIND_TOOLS};
-use crate::tools::{State, Tool, Toolbox, Users, Verdict};
-use crate::turns::Schedules;
+use super::terminal::say;
+use crate::config::Config;
+use crate::domain::ToolDefinition;
+use crate::engine::{CatalogSize, ServerStatus, ToolListing, Tools, Verdict};
+use crate::prompt::tokens_of;
 
 pub async fn list(config: Config) -> Result<()> {
-    let settings = Settings::new(config);
-    let toolbox = as_in_discord(&settings).await?;
-    let printed = say(listing(&toolbox, &settings.get(), None).await);
-    toolbox.close().await;
-    Ok(printed?)
+    let (listing, size) = Tools::inspect(config, spinner()).await?;
+    Ok(say(format(&listing, &size))?)
 }
 
-/// The tools as the daemon would have them, each server started or failed.
-pub async fn as_in_discord(settings: &Settings) -> Result<Toolbox> {
-    let store = Store::in_memory().await?;
-    let mut builtins = builtin::standard(settings, &store);
-    builtins.push(Arc::new(Schedules::new(settings.clone(), store)));
-    let toolbox = Toolbox::start(settings.clone(), Users::Members, builtins);
-    settle(&toolbox).await;
-    Ok(toolbox)
-}
-
-pub async fn settle(toolbox: &Toolbox) {
-    let spinner =
-        indicatif::ProgressBar::new_spinner().with_finish(indicatif::ProgressFinish::AndClear);
-    spinner.enable_steady_tick(std::time::Duration::from_millis(120));
-    for server in toolbox.servers() {
-        spinner.set_message(format!("starting {}", server.name));
-        server.settled().await;
-    }
-}
-
-/// For somebody who may use the tool, wherever it may be used.
-pub fn verdict(toolbox: &Toolbox, config: &Config, tool: &Tool) -> Verdict {
-    let channels = tool
-        .server
-        .as_ref()
-        .and_then(|server| config.mcp.servers.get(server))
-        .map(|rules| &rules.channels);
-    let place = Place {
-        channel: channels
-            .and_then(|all| all.first().copied())
-            .unwrap_or_default(),
-        ..Place::default()
-    };
-    toolbox.judge(tool, &operator(), &place, &[])
+/// Shows the name of the server that is being waited for, until it is dropped.
+pub fn spinner() -> impl Fn(&str) {
+    let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+    spinner.enable_steady_tick(Duration::from_millis(120));
+    move |server| spinner.set_message(format!("starting {server}"))
 }
 
 /// How much of the context the tools take, and what comes of that.
-pub fn share(toolbox: &Toolbox, config: &Arc<Config>, profile: Option<Arc<Profile>>) -> String {
-    let assumed = || {
-        Profile {
-            context: config.model.context,
-            tools: true,
-            ..Profile::default()
-        }
-        .into()
-    };
-    let frame = Frame::new(
-        profile.unwrap_or_else(assumed),
-        toolbox.catalog(),
-        config.clone(),
-    );
-    let (tokens, context) = (frame.catalog_tokens, frame.context());
-    let use_of_them = if frame.searched {
+pub fn describe_size(size: &CatalogSize) -> String {
+    let CatalogSize {
+        tokens,
+        context,
+        searched,
+    } = size;
+    let percent = tokens * 100 / context;
+    let consequence = if *searched {
         "the model searches them"
     } else {
         "all are offered"
     };
-    format!(
-        "The tools take about {tokens} of {context} tokens ({}%), so {use_of_them}.",
-        tokens * 100 / context
-    )
+    format!("The tools take about {tokens} of {context} tokens ({percent}%), so {consequence}.")
 }
 
-pub async fn listing(
-    toolbox: &Toolbox,
-    config: &Arc<Config>,
-    profile: Option<Arc<Profile>>,
-) -> String {
-    settle(toolbox).await;
-    let (catalog, servers, mut lines) = (toolbox.catalog(), toolbox.servers(), Vec::new());
-    let width = catalog
-        .tools
+pub fn format(listing: &ToolListing, size: &CatalogSize) -> String {
+    let all = listing
+        .servers
         .iter()
-        .map(|tool| tool.title.chars().count())
+        .flat_map(|server| &server.tools)
+        .chain(&listing.built_in);
+    let width = all
+        .map(|(tool, _)| tool.title.chars().count())
         .max()
         .unwrap_or_default()
         .min(40);
-    for server in servers.iter().map(Some).chain([None]) {
-        lines.push(match server.map(|server| (&server.name, server.state())) {
-            Some((name, State::Ready(_))) => format!("{name}: running"),
-            Some((name, State::Starting)) => format!("{name}: starting"),
-            Some((name, State::Disabled)) => format!("{name}: turned off"),
-            Some((name, State::Failed(why))) => {
-                format!("{name}: failed: {}", why.replace('\n', "\n  | "))
-            }
-            None => "built in".into(),
-        });
+    let tool_line = |(tool, verdict): &(ToolDefinition, Verdict)| {
+        format!(
+            "  {:width$} {:>5} tokens  {verdict}",
+            tool.title,
+            tokens_of(tool)
+        )
+    };
+
+    let mut lines = Vec::new();
+    for server in &listing.servers {
+        let mut heading = format!("{}: {}", server.name, server.status.word());
+        if let ServerStatus::Failed(why) = &server.status {
+            heading += &format!(": {}", why.replace('\n', "\n  | "));
+        }
+        lines.push(heading);
         lines.extend(
             server
+                .warnings
                 .iter()
-                .flat_map(|server| server.warnings())
                 .map(|warning| format!("  warning: {warning}")),
         );
-        let own = catalog.tools.iter().filter(|tool| {
-            tool.server.as_ref() == server.map(|server| &server.name) && tool.name != FIND_TOOLS
-        });
-        lines.extend(own.map(|tool| {
-            format!(
-                "  {:width$} {:>5} tokens  {}",
-                tool.title,
-                tokens_of(tool),
-                verdict(toolbox, config, tool)
-            )
-        }));
+        lines.extend(server.tools.iter().map(tool_line));
         lines.push(String::new());
     }
-    lines.push(share(toolbox, config, profile));
+    lines.push("built in".into());
+    lines.extend(listing.built_in.iter().map(tool_line));
+    lines.push(String::new());
+    lines.push(describe_size(size));
     lines.join("\n")
 }

@@ -9,14 +9,14 @@ use url::Url;
 const PORT: u16 = 11434;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Host {
+pub struct OllamaHost {
     /// Ends in a slash.
     pub url: Url,
     /// Requests at once: that server's `OLLAMA_NUM_PARALLEL`.
     pub parallel: usize,
 }
 
-impl FromStr for Host {
+impl FromStr for OllamaHost {
     type Err = String;
 
     fn from_str(written: &str) -> Result<Self, String> {
@@ -58,7 +58,7 @@ impl FromStr for Host {
     }
 }
 
-impl<'de> Deserialize<'de> for Host {
+impl<'de> Deserialize<'de> for OllamaHost {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(serde::Deserialize)]
         #[serde(
@@ -116,7 +116,7 @@ mod tests {
         ];
         for (written, meant) in cases {
             assert_eq!(
-                written.parse::<Host>().unwrap().url.as_str(),
+                written.parse::<OllamaHost>().unwrap().url.as_str(),
                 meant,
                 "{written}"
             );

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Config, Host, ModelName, OAuth, Server, values};
+use super::{Config, ModelName, OAuth, OllamaHost, Server, values};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,7 +22,7 @@ struct HostFile {
 #[serde(default, rename_all = "camelCase")]
 struct Llm {
     model: Option<ModelName>,
-    base_url: Option<Host>,
+    base_url: Option<OllamaHost>,
     #[serde(deserialize_with = "values::temperature")]
     temperature: Option<f64>,
     max_tokens: Option<std::num::NonZeroUsize>,

@@ -13,13 +13,13 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-pub use self::address::{Host, is_loopback};
+pub use self::address::{OllamaHost, is_loopback};
 pub use self::load::{
     ConfigError, Sources, default_file, discord_token, secret_from_env, tidy_secret,
 };
 pub use self::server::{OAuth, ORDINARY_VARIABLES, Server, resolve_path};
 pub use self::values::{ModelName, Period, Provider, Think};
-use crate::domain::Id;
+use crate::domain::ChannelId;
 use crate::domain::access::Access;
 
 /// The configuration in force. A reload replaces it, so read it at each use.
@@ -88,6 +88,10 @@ impl Config {
         self.data_dir.join("logins")
     }
 
+    pub fn terminal_database(&self) -> PathBuf {
+        self.data_dir.join("terminal.db")
+    }
+
     pub fn token_file(&self) -> PathBuf {
         self.data_dir.join("discord-token")
     }
@@ -114,6 +118,14 @@ pub struct Model {
     pub vision: bool,
 }
 
+impl Model {
+    pub fn provider(&self) -> Provider {
+        self.name
+            .as_ref()
+            .map_or(Provider::Ollama, |name| name.provider)
+    }
+}
+
 impl Default for Model {
     fn default() -> Self {
         Self {
@@ -135,7 +147,7 @@ impl Default for Model {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Ollama {
-    pub hosts: Vec<Host>,
+    pub hosts: Vec<OllamaHost>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -149,7 +161,7 @@ pub struct Mcp {
 #[serde(default, deny_unknown_fields)]
 pub struct Discord {
     /// Channels in which every message is a question.
-    pub listen: Vec<Id>,
+    pub listen: Vec<ChannelId>,
     /// Whether to answer in a new thread.
     pub threads: bool,
     /// Discord's limit for the whole bot, which it raises for some.

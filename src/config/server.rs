@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::{Period, secrets, values};
-use crate::domain::Id;
+use crate::domain::{ChannelId, RoleId, UserId};
 
 /// What a child process inherits. None of these counts as a secret.
 #[rustfmt::skip]
@@ -36,9 +36,9 @@ pub struct Server {
     pub deny: Vec<String>,
     /// If given, no other tool is offered.
     pub only: Option<Vec<String>>,
-    pub channels: Vec<Id>,
-    pub roles: Vec<Id>,
-    pub users: Vec<Id>,
+    pub channels: Vec<ChannelId>,
+    pub roles: Vec<RoleId>,
+    pub users: Vec<UserId>,
     /// Why an entry in another host's file cannot be served. The file's other servers still are.
     #[serde(skip)]
     pub unsupported: Option<String>,
@@ -64,45 +64,56 @@ impl Server {
 
     /// What decides how it is started. The rest can change while it runs.
     pub fn without_rules(&self) -> Self {
-        let Self {
-            command,
-            args,
-            env,
-            cwd,
-            url,
-            headers,
-            oauth,
-            disabled,
-            unsupported,
-            ..
-        } = self.clone();
+        // The rules are listed, and not the rest, so that a new setting restarts the server.
         Self {
-            command,
-            args,
-            env,
-            cwd,
-            url,
-            headers,
-            oauth,
-            disabled,
-            unsupported,
-            ..Self::default()
+            timeout: None,
+            allow: Vec::new(),
+            ask: Vec::new(),
+            deny: Vec::new(),
+            only: None,
+            channels: Vec::new(),
+            roles: Vec::new(),
+            users: Vec::new(),
+            ..self.clone()
         }
     }
 
     /// Adds the rules of an entry that names no command or URL of its own.
     pub(super) fn amend(&mut self, rules: Server) {
-        self.env.extend(rules.env);
-        self.headers.extend(rules.headers);
-        self.deny.extend(rules.deny);
-        self.disabled |= rules.disabled;
-        self.timeout = rules.timeout;
-        self.only = rules.only.or(self.only.take());
-        if rules.oauth != OAuth::default() {
-            self.oauth = rules.oauth;
+        // Every field is named, so that a new one does not compile until it is dealt with here.
+        let Server {
+            command: _,
+            args: _,
+            cwd: _,
+            url: _,
+            unsupported: _,
+            env,
+            headers,
+            oauth,
+            disabled,
+            timeout,
+            allow,
+            ask,
+            deny,
+            only,
+            channels,
+            roles,
+            users,
+        } = rules;
+        self.env.extend(env);
+        self.headers.extend(headers);
+        self.deny.extend(deny);
+        self.disabled |= disabled;
+        self.timeout = timeout;
+        self.only = only.or(self.only.take());
+        if oauth != OAuth::default() {
+            self.oauth = oauth;
         }
-        (self.allow, self.ask) = (rules.allow, rules.ask);
-        (self.channels, self.roles, self.users) = (rules.channels, rules.roles, rules.users);
+        self.allow = allow;
+        self.ask = ask;
+        self.channels = channels;
+        self.roles = roles;
+        self.users = users;
     }
 
     /// Fills in variables, starts relative paths at `folder`, and registers the secrets.

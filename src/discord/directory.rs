@@ -1,130 +1,112 @@
-//! What is known of servers, their roles and their channels.
+//! What is known of guilds, their roles and their channels.
 
 use std::collections::{BTreeMap, HashMap};
 
-use serenity::all::{
-    GuildChannel, PermissionOverwrite, PermissionOverwriteType, Permissions, Role,
-};
+use serenity::all::{GuildChannel, Member, PartialGuild, Permissions, Role};
 
-use super::id;
-use crate::domain::{Id, Place};
+use crate::domain::{ChannelId, GuildId, Place, RoleId, UserId};
 
 #[derive(Default)]
 pub struct Directory {
-    pub guilds: HashMap<Id, Guild>,
-    pub channels: HashMap<Id, Channel>,
+    guilds: HashMap<GuildId, PartialGuild>,
+    channels: HashMap<ChannelId, GuildChannel>,
     /// What admins chose with `/access`.
-    pub opened: BTreeMap<Id, bool>,
+    pub opened: BTreeMap<GuildId, bool>,
 }
 
-#[derive(Default)]
-pub struct Guild {
-    pub owner: Id,
-    /// The role that Discord made for the bot, which people often mention in its place.
-    pub own_role: Option<Id>,
-    pub roles: HashMap<Id, (String, Permissions)>,
-}
-
-pub struct Channel {
-    pub name: String,
-    pub place: Place,
-    /// Of a thread.
-    pub opened_by: Option<Id>,
-    overwrites: Vec<PermissionOverwrite>,
+fn place_of(channel: &GuildChannel) -> Place {
+    // For anything but a thread, the parent is a mere category.
+    let parent = channel
+        .parent_id
+        .filter(|_| channel.thread_metadata.is_some());
+    Place {
+        guild: Some(channel.guild_id.into()),
+        channel: channel.id.into(),
+        parent: parent.map(Into::into),
+    }
 }
 
 impl Directory {
-    pub fn add_guild<'a>(
-        &mut self,
-        guild: Id,
-        owner: Id,
-        roles: impl IntoIterator<Item = &'a Role>,
-        me: Id,
-    ) {
-        self.guilds.insert(
-            guild,
-            Guild {
-                owner,
-                ..Guild::default()
-            },
-        );
-        roles
-            .into_iter()
-            .for_each(|role| self.add_role(guild, role, me));
+    pub fn add_guild(&mut self, mut guild: PartialGuild) {
+        // These can be most of a guild's size, and are never looked at.
+        guild.emojis = HashMap::new();
+        guild.stickers = HashMap::new();
+        self.guilds.insert(guild.id.into(), guild);
     }
 
-    pub fn add_role(&mut self, guild: Id, role: &Role, me: Id) {
-        if let Some(guild) = self.guilds.get_mut(&guild) {
-            guild
-                .roles
-                .insert(id(role.id), (role.name.clone(), role.permissions));
-            if role.tags.bot_id.map(id) == Some(me) {
-                guild.own_role = Some(id(role.id));
-            }
+    pub fn add_role(&mut self, role: Role) {
+        if let Some(guild) = self.guilds.get_mut(&role.guild_id.into()) {
+            guild.roles.insert(role.id, role);
         }
     }
 
-    pub fn add_channel(&mut self, guild: Id, channel: &GuildChannel) -> Place {
-        // For anything but a thread, the parent is a mere category.
-        let parent = channel
-            .parent_id
-            .filter(|_| channel.thread_metadata.is_some())
-            .map(id);
-        let place = Place {
-            guild: Some(guild),
-            channel: id(channel.id),
-            parent,
-        };
-        let (name, overwrites) = (channel.name.clone(), channel.permission_overwrites.clone());
-        self.channels.insert(
-            place.channel,
-            Channel {
-                name,
-                place,
-                opened_by: channel.owner_id.map(id),
-                overwrites,
-            },
-        );
+    /// Not every payload says which guild a channel is in.
+    pub fn add_channel(&mut self, guild: GuildId, mut channel: GuildChannel) -> Place {
+        channel.guild_id = guild.into();
+        let place = place_of(&channel);
+        self.channels.insert(place.channel, channel);
         place
     }
 
-    pub fn remove_guild(&mut self, guild: Id) {
+    pub fn remove_guild(&mut self, guild: GuildId) {
         self.guilds.remove(&guild);
         self.channels
-            .retain(|_, channel| channel.place.guild != Some(guild));
+            .retain(|_, channel| GuildId::from(channel.guild_id) != guild);
     }
 
-    /// None where it is not known.
-    pub fn permissions(&self, place: &Place, user: Id, roles: &[Id]) -> Option<Permissions> {
-        let Some(everyone) = place.guild else {
+    /// With its threads.
+    pub fn remove_channel(&mut self, channel: ChannelId) {
+        self.channels
+            .retain(|_, known| !place_of(known).is_among(&[channel]));
+    }
+
+    pub fn owner(&self, guild: GuildId) -> Option<UserId> {
+        Some(self.guilds.get(&guild)?.owner_id.into())
+    }
+
+    /// The role that Discord made for a bot, which people often mention in its place.
+    pub fn role_of_bot(&self, guild: GuildId, bot: UserId) -> Option<RoleId> {
+        let mut roles = self.guilds.get(&guild)?.roles.values();
+        let role = roles.find(|role| role.tags.bot_id == Some(bot.into()))?;
+        Some(role.id.into())
+    }
+
+    pub fn role_name(&self, guild: GuildId, role: RoleId) -> Option<&str> {
+        Some(&self.guilds.get(&guild)?.roles.get(&role.into())?.name)
+    }
+
+    /// None for a channel of another guild, whose name is not for this one.
+    pub fn channel_name(&self, guild: GuildId, channel: ChannelId) -> Option<&str> {
+        let known = self.channels.get(&channel)?;
+        (GuildId::from(known.guild_id) == guild).then_some(&known.name)
+    }
+
+    pub fn place(&self, channel: ChannelId) -> Option<Place> {
+        self.channels.get(&channel).map(place_of)
+    }
+
+    pub fn thread_opener(&self, thread: ChannelId) -> Option<UserId> {
+        Some(self.channels.get(&thread)?.owner_id?.into())
+    }
+
+    /// None where it is not known. A thread has the permissions of its channel.
+    pub fn permissions(
+        &self,
+        place: &Place,
+        user: UserId,
+        roles: &[RoleId],
+    ) -> Option<Permissions> {
+        let Some(guild) = place.guild else {
             return Some(Permissions::all());
         };
-        let (guild, channel) = (
-            self.guilds.get(&everyone)?,
-            self.channels.get(&place.parent.unwrap_or(place.channel))?,
-        );
-        let held = roles
-            .iter()
-            .chain([&everyone])
-            .filter_map(|role| guild.roles.get(role));
-        let mut permissions: Permissions = held.map(|(_, permissions)| *permissions).collect();
-        if user == guild.owner || permissions.administrator() {
-            return Some(Permissions::all());
-        }
-        let layer = |overwrite: &PermissionOverwrite| match overwrite.kind {
-            PermissionOverwriteType::Role(role) if id(role) == everyone => Some(0),
-            PermissionOverwriteType::Role(role) if roles.contains(&id(role)) => Some(1),
-            PermissionOverwriteType::Member(member) if id(member) == user => Some(2),
-            _ => None,
-        };
-        for wanted in 0..3 {
-            let applying = channel
-                .overwrites
-                .iter()
-                .filter(|overwrite| layer(overwrite) == Some(wanted));
-            permissions -= applying.clone().map(|overwrite| overwrite.deny).collect();
-            permissions |= applying.map(|overwrite| overwrite.allow).collect();
-        }
-        Some(permissions)
+        let channel = self.channels.get(&place.parent.unwrap_or(place.channel))?;
+        let mut member = Member::default();
+        member.user.id = user.into();
+        member.roles = roles.iter().map(|role| (*role).into()).collect();
+        Some(
+            self.guilds
+                .get(&guild)?
+                .user_permissions_in(channel, &member),
+        )
     }
 }

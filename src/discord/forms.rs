@@ -3,147 +3,135 @@
 use std::collections::HashMap;
 
 use parking_lot::Mutex;
-use serde_json::{Value, json};
-use serenity::all::{ActionRow, ActionRowComponent};
+use serenity::all::{
+    ActionRow, ActionRowComponent, ButtonStyle, CreateActionRow, CreateInputText, CreateModal,
+    InputTextStyle,
+};
 
-use super::interaction::{Declined, Response, Visit};
-use super::screen::{Page, Press, Style, code};
-use super::{Bot, wording};
-use crate::domain::access::Action;
-use crate::domain::{Arguments, Field, Form, FormReply, Id};
+use super::interaction::{Interaction, Outcome, Response};
+use super::screen::{ButtonAction, Page, code};
+use super::wording;
+use crate::domain::{Arguments, Field, Form, FormId, FormReply, TurnId};
+use crate::engine::Command;
 use crate::text;
 
 const FIELDS_AT_ONCE: usize = 5;
 
-/// What has been typed so far, by turn and form.
+/// What has been typed so far into each field of each open form.
 #[derive(Default)]
-pub(super) struct Drafts(Mutex<HashMap<(Id, u32), Vec<String>>>);
+pub struct Forms(Mutex<HashMap<(TurnId, FormId), Vec<String>>>);
 
-impl Bot {
-    fn open_form(&self, turn: Id, number: u32, visit: &Visit) -> Result<Form, Declined> {
-        let running = self.turns.running(turn).ok_or(wording::FORM_CLOSED)?;
-        self.require(
-            visit,
-            Action::AnswerTool {
-                asker: running.asker,
-            },
-        )?;
-        Ok(running.live.form(number).ok_or(wording::FORM_CLOSED)?)
-    }
-
-    fn with_draft<T>(&self, turn: Id, form: &Form, read: impl FnOnce(&mut Vec<String>) -> T) -> T {
-        let mut drafts = self.drafts.0.lock();
-        drafts.retain(|(turn, number), _| {
-            self.turns
-                .running(*turn)
-                .is_some_and(|running| running.live.form(*number).is_some())
-        });
-        read(
-            drafts
-                .entry((turn, form.number))
-                .or_insert_with(|| form.fields.iter().map(Field::suggestion).collect()),
-        )
-    }
-
-    pub(super) fn reply_to_form(
+impl Forms {
+    /// The modal that starts with the field at index `first`.
+    pub fn open(
         &self,
-        turn: Id,
-        number: u32,
-        reply: FormReply,
-        visit: &Visit,
-    ) -> Result<Response, Declined> {
-        self.open_form(turn, number, visit)?;
-        self.drafts.0.lock().remove(&(turn, number));
-        let answered = self
-            .turns
-            .running(turn)
-            .is_some_and(|running| running.live.answer_form(number, reply));
-        if answered {
-            Ok(Response::Silent)
-        } else {
-            Err(wording::FORM_CLOSED.into())
-        }
-    }
-
-    pub(super) fn fill(
-        &self,
-        turn: Id,
-        number: u32,
+        interaction: &Interaction<'_>,
+        turn: TurnId,
+        id: FormId,
         first: usize,
-        visit: &Visit,
-    ) -> Result<Response, Declined> {
-        let form = self.open_form(turn, number, visit)?;
-        let typed = self.with_draft(turn, &form, |draft| draft.clone());
-        let row = |(at, (field, typed)): (usize, (&Field, &String))| {
-            let mut input = json!({"type": 4, "style": 1, "custom_id": at.to_string(), "required": field.required});
-            for (key, value, longest) in [
-                ("label", &field.label, 45),
-                ("placeholder", &field.hint(), 100),
-                ("value", typed, 4000),
-            ] {
-                if !value.is_empty() {
-                    input[key] = text::clip(value, longest).into();
-                }
-            }
-            json!({"type": 1, "components": [input]})
-        };
-        let rows: Value = form
+    ) -> Outcome {
+        let form = interaction.engine.form_for(&interaction.actor, turn, id)?;
+        let typed = self.update_draft(interaction, turn, &form, |_| {});
+        let fields = form
             .fields
             .iter()
             .zip(&typed)
             .enumerate()
             .skip(first)
-            .take(FIELDS_AT_ONCE)
-            .map(row)
+            .take(FIELDS_AT_ONCE);
+        let rows = fields
+            .map(|(index, (field, typed))| input(index, field, typed))
             .collect();
         let title = text::line(&format!("{} asks", form.server), 45);
-        Ok(Response::Modal(
-            json!({"custom_id": Press::Fill(turn, number, first).custom_id(), "title": title, "components": rows}),
-        ))
+        let modal = CreateModal::new(ButtonAction::Fill(turn, id, first).custom_id(), title);
+        Ok(Response::Modal(modal.components(rows)))
     }
 
-    pub(super) fn submit(
+    pub async fn submit(
         &self,
-        press: Press,
+        interaction: &Interaction<'_>,
+        turn: TurnId,
+        id: FormId,
+        first: usize,
         rows: &[ActionRow],
-        visit: &Visit,
-    ) -> Result<Response, Declined> {
-        let Press::Fill(turn, number, first) = press else {
-            return Err(wording::OUTDATED.into());
-        };
-        let form = self.open_form(turn, number, visit)?;
-        let typed = self.with_draft(turn, &form, |draft| {
+    ) -> Outcome {
+        let form = interaction.engine.form_for(&interaction.actor, turn, id)?;
+        let typed = self.update_draft(interaction, turn, &form, |draft| {
             for component in rows.iter().flat_map(|row| &row.components) {
                 if let ActionRowComponent::InputText(input) = component
-                    && let Some(slot) = input
-                        .custom_id
-                        .parse()
-                        .ok()
-                        .and_then(|at: usize| draft.get_mut(at))
+                    && let Ok(index) = input.custom_id.parse::<usize>()
+                    && let Some(typed) = draft.get_mut(index)
                 {
-                    *slot = input.value.clone().unwrap_or_default();
+                    *typed = input.value.clone().unwrap_or_default();
                 }
             }
-            draft.clone()
         });
         // A modal cannot answer a modal, so a button leads to the next one.
         let go_to = |first, label, said| {
-            Ok(Response::Private(Page::text(said).with([
-                Press::Fill(turn, number, first).button(label, Style::Primary),
-            ])))
+            let button = ButtonAction::Fill(turn, id, first).button(label, ButtonStyle::Primary);
+            Ok(Response::Private(Page::text(said).with([button])))
         };
-        let (next, mut values) = (first + FIELDS_AT_ONCE, Arguments::new());
-        for (at, (field, typed)) in form.fields.iter().zip(&typed).enumerate().take(next) {
+        let next = first + FIELDS_AT_ONCE;
+        let mut values = Arguments::new();
+        for (index, (field, typed)) in form.fields.iter().zip(&typed).enumerate().take(next) {
             match field.read(typed) {
                 Ok(value) => values.extend(value.map(|value| (field.key.clone(), value))),
                 Err(problem) => {
-                    return go_to(at - at % FIELDS_AT_ONCE, "Correct it", code(&problem, 1500));
+                    return go_to(
+                        index - index % FIELDS_AT_ONCE,
+                        "Correct it",
+                        code(&problem.to_string(), 1500),
+                    );
                 }
             }
         }
         if next < form.fields.len() {
             return go_to(next, "Continue", wording::FORM_GOES_ON.into());
         }
-        self.reply_to_form(turn, number, FormReply::Accept(values), visit)
+        self.0.lock().remove(&(turn, id));
+        let answer = Command::AnswerForm {
+            by: interaction.actor.clone(),
+            form: id,
+            reply: FormReply::Accept(values),
+        };
+        interaction.engine.command(turn, answer).await?;
+        Ok(Response::Silent)
     }
+
+    /// Returns the draft as it then is. Drafts of forms that have closed go at the same time.
+    fn update_draft(
+        &self,
+        interaction: &Interaction<'_>,
+        turn: TurnId,
+        form: &Form,
+        change: impl FnOnce(&mut [String]),
+    ) -> Vec<String> {
+        let is_open = |turn, id| {
+            interaction
+                .engine
+                .watch(turn)
+                .is_some_and(|watch| watch.latest().form().is_some_and(|form| form.id == id))
+        };
+        let mut drafts = self.0.lock();
+        drafts.retain(|(turn, id), _| is_open(*turn, *id));
+        let defaults = || form.fields.iter().map(Field::suggestion).collect();
+        let draft = drafts.entry((turn, form.id)).or_insert_with(defaults);
+        change(draft);
+        draft.clone()
+    }
+}
+
+/// Discord refuses a text that is empty or over its limit.
+fn input(index: usize, field: &Field, typed: &str) -> CreateActionRow {
+    let label = text::clip(&field.label, 45);
+    let mut input = CreateInputText::new(InputTextStyle::Short, label, index.to_string())
+        .required(field.required);
+    let hint = field.hint();
+    if !hint.is_empty() {
+        input = input.placeholder(text::clip(&hint, 100));
+    }
+    if !typed.is_empty() {
+        input = input.value(text::clip(typed, 4000));
+    }
+    CreateActionRow::InputText(input)
 }

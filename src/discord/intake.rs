@@ -1,264 +1,332 @@
-//! Messages: which are for the bot, and what becomes of them when they are posted, edited and deleted.
+//! What becomes of messages when they are posted, edited and deleted.
 
-use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
-use parking_lot::Mutex;
+use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde_json::json;
-use serenity::all::{Message, MessageId, MessageType, MessageUpdateEvent};
+use serenity::all::{Message, MessageId};
 use serenity::http::{LightMethod, Route};
+use tokio::sync::Semaphore;
+use tokio::time::sleep;
 
-use super::pace::Bucket;
-use super::rest::{Call, Trouble};
-use super::screen::Page;
-use super::{Bot, id, question, snowflake, wording};
-use crate::domain::access::Refusal;
-use crate::domain::{Id, Origin, Person, Place, Turn};
-use crate::store::Erase;
+use super::addressing::{Addressed, addressed};
+use super::marks::Marks;
+use super::notices::Notices;
+use super::pacer::Bucket;
+use super::rest::{ErrorKind, Request};
+use super::screen::{self, Page};
+use super::{Client, question, wording};
+use crate::config::secrets;
+use crate::domain::{
+    Actor, ChannelId, Erase, GuildId, Origin, Person, Place, Question, SourceId, Turn, UserId,
+};
+use crate::engine::{self, AskError, Command, Engine};
+use crate::keyed_lock::KeyedLock;
+use crate::tasks::Tasks;
 use crate::text;
-use crate::turns::NotAsked;
 
-/// Lines that one person can make the bot post in a minute without getting an answer.
-const MOST_LINES: u32 = 3;
+const MOST_POSTPONED: usize = 1000;
+/// In seconds: an edit can make a message into a question for this long.
+const EDIT_WINDOW: i64 = 600;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Addressed {
-    Not,
-    /// By a mention, a reply or a DM.
-    InPerson,
-    /// By being said where the bot listens to everything.
-    ByPlace,
+pub struct Intake {
+    client: Arc<Client>,
+    engine: Arc<Engine>,
+    marks: Arc<Marks>,
+    tasks: Tasks,
+    notices: Notices,
+    /// So that a message, its edit and its deletion are dealt with in that order.
+    channels: KeyedLock<ChannelId>,
+    /// So that one person's postponed messages keep their order.
+    postponed_by: KeyedLock<UserId>,
+    postponed: Arc<Semaphore>,
 }
 
-/// A person, and the refusal and the place that it is about. Without those, any line in place of an answer.
-type Topic = (Id, Option<(Id, Refusal)>);
-
-/// What people have been told lately, so that the bot does not go on about it.
-#[derive(Default)]
-pub(super) struct Told {
-    topics: Mutex<HashMap<Topic, (u32, Instant)>>,
-    /// The latest bare mentions, which an edit may yet make into questions.
-    greeted: Mutex<VecDeque<Id>>,
+#[derive(Clone, Copy, PartialEq)]
+enum Arrival {
+    Live,
+    /// Found by catch-up.
+    Missed,
 }
 
-impl Told {
-    /// How often, this time included, until `lasting` has passed.
-    fn count(&self, person: Id, refusal: Option<(Id, Refusal)>, lasting: Duration) -> u32 {
-        let (mut told, now) = (self.topics.lock(), Instant::now());
-        if told.len() == told.capacity() {
-            let is_huge = told.len() > 10_000;
-            told.retain(|_, (_, until)| *until > now && !is_huge);
-        }
-        let entry = told.entry((person, refusal)).or_insert((0, now));
-        *entry = if entry.1 > now {
-            (entry.0 + 1, entry.1)
-        } else {
-            (1, now + lasting)
-        };
-        entry.0
-    }
-}
-
-fn addressed(message: &Message, me: Id, own_role: Option<Id>, listens: bool) -> Addressed {
-    let is_said = matches!(
-        message.kind,
-        MessageType::Regular | MessageType::InlineReply
-    );
-    let replied_to = message
-        .referenced_message
-        .as_ref()
-        .filter(|_| message.kind == MessageType::InlineReply);
-    if message.author.bot || message.webhook_id.is_some() || !is_said {
-        Addressed::Not
-    } else if message.guild_id.is_none()
-        || message.mentions.iter().any(|user| id(user.id) == me)
-        || message
-            .mention_roles
-            .iter()
-            .any(|role| Some(id(*role)) == own_role)
-        || replied_to.is_some_and(|earlier| id(earlier.author.id) == me)
-    {
-        Addressed::InPerson
-    } else if listens {
-        Addressed::ByPlace
-    } else {
-        Addressed::Not
-    }
-}
-
-impl Bot {
-    pub(super) async fn on_message(self: &Arc<Self>, message: Message) {
-        let in_hand = self
-            .marks
-            .take_in_hand(message.guild_id.map(id), id(message.id));
-        if !message.author.bot {
-            let _in_order = self.intake.lock(id(message.channel_id)).await;
-            if let Err(error) = self.take_in(&message, false).await {
-                tracing::warn!("a message is held up: {error:#}");
-                self.come_back_to(&message);
-            }
-        }
-        in_hand.done();
-    }
-
-    async fn addressing(&self, message: &Message) -> Result<(Place, Addressed)> {
-        let place = self
-            .link
-            .place(message.guild_id.map(id), id(message.channel_id))
-            .await?;
-        let (me, directory) = (self.link.application().me, self.link.directory.lock());
-        let own_role = place
-            .guild
-            .and_then(|guild| directory.guilds.get(&guild)?.own_role);
-        let listens = place.is_among(&self.link.settings.get().discord.listen)
-            || directory
-                .channels
-                .get(&place.channel)
-                .is_some_and(|channel| channel.opened_by == Some(me));
-        Ok((place, addressed(message, me, own_role, listens)))
-    }
-
-    /// Messages that were fetched, not heard, come without their author's roles.
-    async fn author(&self, message: &Message) -> Result<Option<Person>> {
-        Ok(match (message.guild_id, &message.member) {
-            (Some(guild), None) => self.link.member(id(guild), id(message.author.id)).await?,
-            (_, Some(member)) => Some(self.link.person(
-                &message.author,
-                member.nick.as_ref(),
-                &member.roles,
-            )),
-            (None, None) => Some(self.link.person(&message.author, None, &[])),
+impl Intake {
+    pub fn new(
+        client: Arc<Client>,
+        engine: Arc<Engine>,
+        marks: Arc<Marks>,
+        tasks: Tasks,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            client,
+            engine,
+            marks,
+            tasks,
+            notices: Notices::default(),
+            channels: KeyedLock::default(),
+            postponed_by: KeyedLock::default(),
+            postponed: Arc::new(Semaphore::new(MOST_POSTPONED)),
         })
     }
 
-    /// The one way in, for live messages and for those caught up on.
-    pub(super) async fn take_in(
+    pub async fn on_message(self: &Arc<Self>, message: &Message) {
+        let guild = message.guild_id.map(Into::into);
+        self.marks.begin_message(guild, message.id.into());
+        if !message.author.bot {
+            let _in_order = self.channels.lock(message.channel_id.into()).await;
+            if let Err(error) = self.take_in(message, Arrival::Live).await {
+                tracing::warn!("a message is held up: {error:#}");
+                self.postpone(message);
+                return;
+            }
+        }
+        self.marks.finish_message(guild, message.id.into());
+    }
+
+    /// `messages` are oldest first.
+    pub async fn on_missed(
         self: &Arc<Self>,
-        message: &Message,
-        was_missed: bool,
+        guild: Option<GuildId>,
+        channel: ChannelId,
+        messages: Vec<Message>,
     ) -> Result<()> {
-        let (source, (place, addressed)) = (id(message.id), self.addressing(message).await?);
-        self.turns.agent.typed(
-            place.channel,
-            id(message.author.id),
-            addressed != Addressed::Not,
-        );
-        if addressed == Addressed::Not || self.store().has_seen(source).await.unwrap_or(false) {
-            return Ok(());
+        let _in_order = self.channels.lock(channel).await;
+        for mut message in messages {
+            // Only the gateway says which guild a message is in.
+            message.guild_id = guild.map(Into::into);
+            self.marks.finish_message(guild, message.id.into());
+            self.take_in(&message, Arrival::Missed).await?;
         }
-        let Some(asker) = self.author(message).await? else {
-            return Ok(());
-        };
-        if let Err(refusal) = self.link.may_ask(&asker, &place) {
-            let about = if refusal == Refusal::Channel {
-                place.channel
-            } else {
-                place.scope()
-            };
-            let is_news = || {
-                self.told.count(
-                    asker.id,
-                    Some((about, refusal)),
-                    Duration::from_secs(24 * 3600),
-                ) == 1
-            };
-            let line = (addressed == Addressed::InPerson && is_news())
-                .then(|| wording::refusal(refusal).to_owned());
-            self.turn_down(place.channel, source, line);
-            return Ok(());
-        }
-        // Hours of questions arrive at once then, which is not the asker's doing.
-        if was_missed && self.turns.has_room_for(asker.id).is_err() && self.come_back_to(message) {
-            return Ok(());
-        }
-        let line = match self.ask(message, place, asker, addressed).await {
-            Ok(None) | Err(NotAsked::Seen) => return Ok(()),
-            Ok(Some(line)) => line,
-            Err(refusal) => refusal.to_string(),
-        };
-        let line = match self
-            .told
-            .count(id(message.author.id), None, Duration::from_secs(60))
-        {
-            ..MOST_LINES => Some(line),
-            MOST_LINES => Some(format!("{line}\n{}", wording::NO_MORE_LINES)),
-            _ => None,
-        };
-        self.turn_down(place.channel, source, line);
         Ok(())
     }
 
-    /// Starts a turn, or returns what to say in its place.
-    async fn ask(
-        self: &Arc<Self>,
-        message: &Message,
-        mut place: Place,
-        asker: Person,
-        addressed: Addressed,
-    ) -> Result<Option<String>, NotAsked> {
-        self.turns.has_room_for(asker.id)?;
-        let (config, question) = (self.link.settings.get(), self.question(message).await);
-        if question.text.is_empty() && question.enclosures.is_empty() {
-            let is_hidden = message.content.is_empty()
-                && message.guild_id.is_some()
-                && !self.link.application().reads_content;
-            let line = if is_hidden {
-                wording::CANNOT_READ.into()
-            } else {
-                self.hello(&asker, &place)
-            };
-            let mut greeted = self.told.greeted.lock();
-            greeted.truncate(63);
-            greeted.push_front(id(message.id));
-            return Ok((addressed == Addressed::InPerson).then_some(line));
+    pub async fn on_edit(self: &Arc<Self>, message: &Message) -> Result<()> {
+        if message.author.bot {
+            return Ok(());
         }
-        let mut origin = Origin::Message;
-        if config.discord.threads
-            && place.guild.is_some()
-            && place.parent.is_none()
-            && self.open_thread(message, &question.text).await
+        let _in_order = self.channels.lock(message.channel_id.into()).await;
+        let Some(turn) = self
+            .engine
+            .histories()
+            .turn_asked_by(message.id.into())
+            .await?
+        else {
+            return self.on_edit_of_no_question(message).await;
+        };
+        if turn.question.digest == question::digest(message) {
+            return Ok(());
+        }
+        let question = question::from_message(&self.client, &self.engine, message).await;
+        if question.is_empty() {
+            self.engine.histories().erase(Erase::Turn(turn.id)).await?;
+            return Ok(());
+        }
+        let may_ask = |person: &Person| {
+            self.client
+                .may_ask(&Actor {
+                    person: person.clone(),
+                    place: turn.place,
+                })
+                .is_ok()
+        };
+        let asker = self.author(message).await?.filter(may_ask);
+        match self
+            .engine
+            .command(turn.id, Command::Edit { question, asker })
+            .await
         {
-            // A thread takes the id of the message that it starts from.
-            (place, origin) = (
-                Place {
-                    channel: id(message.id),
-                    parent: Some(place.channel),
-                    ..place
-                },
-                Origin::ThreadStart,
+            Err(engine::Error::NotStored) => Ok(()),
+            edited => Ok(edited?),
+        }
+    }
+
+    /// People forget the mention or the question, and put it in afterwards.
+    async fn on_edit_of_no_question(self: &Arc<Self>, message: &Message) -> Result<()> {
+        if self.notices.take_greeting(message.id.into()) {
+            self.engine.ledger().undismiss(message.id.into()).await?;
+        }
+        let age = Timestamp::now().as_second() - message.timestamp.unix_timestamp();
+        if age < EDIT_WINDOW && self.locate(message).await?.1 == Addressed::Directly {
+            self.take_in(message, Arrival::Live).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn on_deletion(&self, channel: ChannelId, messages: &[MessageId]) -> Result<()> {
+        let erase = async || {
+            for message in messages {
+                self.engine
+                    .histories()
+                    .erase_message((*message).into())
+                    .await?;
+            }
+            anyhow::Ok(())
+        };
+        let in_order = self.channels.lock(channel).await;
+        // A reply can be deleted before the answer to its post has said which message it is.
+        let posts = self.client.rest.pacer.posts_under_way(channel);
+        erase().await?;
+        drop(in_order);
+        if let Some(posts) = posts {
+            posts.await;
+            erase().await?;
+        }
+        Ok(())
+    }
+
+    /// The one way in, for live messages and for those caught up on.
+    async fn take_in(self: &Arc<Self>, message: &Message, arrival: Arrival) -> Result<()> {
+        let (place, addressed) = self.locate(message).await?;
+        let is_question = addressed != Addressed::Not;
+        self.engine
+            .typed(place.channel.into(), message.author.id.into(), is_question);
+        if !is_question
+            || self
+                .engine
+                .ledger()
+                .has_seen(message.id.into())
+                .await
+                .unwrap_or(false)
+        {
+            return Ok(());
+        }
+        let Some(person) = self.author(message).await? else {
+            return Ok(());
+        };
+        let asker = Actor { person, place };
+        let asker_id = asker.person.id;
+        if let Err(refusal) = self.client.may_ask(&asker) {
+            let tell = || self.notices.refusal(&asker, refusal);
+            self.dismiss(
+                message,
+                (addressed == Addressed::Directly).then(tell).flatten(),
             );
+            return Ok(());
+        }
+        if let Err(refusal) = self.engine.has_room_for(asker_id) {
+            // After a gap, hours of questions arrive at once, which is not the asker's doing.
+            if !(arrival == Arrival::Missed && self.postpone(message)) {
+                self.dismiss(message, self.notices.line(asker_id, refusal.to_string()));
+            }
+            return Ok(());
+        }
+
+        let question = question::from_message(&self.client, &self.engine, message).await;
+        if question.is_empty() {
+            self.notices.note_greeting(message.id.into());
+            if addressed == Addressed::Directly {
+                self.dismiss(
+                    message,
+                    self.notices.line(asker_id, self.greeting(message, &asker)),
+                );
+            }
+            return Ok(());
+        }
+        match self.ask(message, asker, question).await {
+            Ok(()) | Err(AskError::AlreadyAsked) => {}
+            Err(refusal) => self.dismiss(message, self.notices.line(asker_id, refusal.to_string())),
+        }
+        Ok(())
+    }
+
+    async fn locate(&self, message: &Message) -> Result<(Place, Addressed)> {
+        let place = self
+            .client
+            .place(message.guild_id.map(Into::into), message.channel_id.into())
+            .await?;
+        let me = self.client.me();
+        let directory = self.client.directory.lock();
+        let own_role = place
+            .guild
+            .and_then(|guild| directory.role_of_bot(guild, me));
+        let listens = place.is_among(&self.client.settings.get().discord.listen)
+            || directory.thread_opener(place.channel) == Some(me);
+        Ok((place, addressed(message, me, own_role, listens)))
+    }
+
+    /// None if they have left. Messages that were fetched come without their author's roles.
+    async fn author(&self, message: &Message) -> Result<Option<Person>> {
+        let author = &message.author;
+        Ok(match (message.guild_id, &message.member) {
+            (Some(guild), None) => self.client.member(guild.into(), author.id.into()).await?,
+            (_, Some(member)) => Some(self.client.person(
+                author,
+                member.nick.as_ref(),
+                &member.roles,
+            )),
+            (None, None) => Some(self.client.person(author, None, &[])),
+        })
+    }
+
+    /// For a mention with no question in it, as far as the bot can see.
+    fn greeting(&self, message: &Message, asker: &Actor) -> String {
+        // Even a bare mention is text, so a message with none has had it withheld.
+        if message.content.is_empty()
+            && message.guild_id.is_some()
+            && !self.client.application().reads_content
+        {
+            self.client.application_in_doubt.notify_one();
+            return wording::CANNOT_READ.into();
+        }
+        let servers = self.engine.tools().running_servers_for(asker);
+        let names: Vec<_> = servers
+            .iter()
+            .take(8)
+            .map(|server| screen::name(server))
+            .collect();
+        wording::hello(&names)
+    }
+
+    async fn ask(
+        &self,
+        message: &Message,
+        mut asker: Actor,
+        question: Question,
+    ) -> Result<(), AskError> {
+        let config = self.client.settings.get();
+        let place = asker.place;
+        let mut origin = Origin::Message;
+        let wants_thread =
+            config.discord.threads && place.guild.is_some() && place.parent.is_none();
+        if wants_thread && self.open_thread(message, &question.text).await {
+            // A thread takes the id of the message that it starts from.
+            let channel = ChannelId(message.id.get().cast_signed());
+            asker.place = Place {
+                channel,
+                parent: Some(place.channel),
+                ..place
+            };
+            origin = Origin::ThreadStart;
         }
         let asked_at =
-            jiff::Timestamp::from_second(message.timestamp.unix_timestamp()).unwrap_or_default();
+            Timestamp::from_second(message.timestamp.unix_timestamp()).unwrap_or_default();
         let turn = Turn::new(
-            id(message.id),
+            message.id.into(),
             origin,
-            place,
             asker,
             &asked_at.to_zoned_datetime(config.zone()),
             question,
         );
-        self.deliver(self.turns.ask(turn).await?);
-        Ok(None)
+        self.engine.ask(turn).await.map(drop)
     }
 
     async fn open_thread(&self, message: &Message, question: &str) -> bool {
-        let name = text::line(&crate::config::secrets::redact(question), 80);
+        let name = text::line(&secrets::redact(question), 80);
         let body = json!({"name": if name.is_empty() { "Question" } else { &name }});
         let route = Route::ChannelMessageThreads {
             channel_id: message.channel_id,
             message_id: message.id,
         };
+        let request = Request::new(LightMethod::Post, route).body(&body);
         match self
-            .link
+            .client
             .rest
-            .insist::<IgnoredAny>(Call::new(LightMethod::Post, route).body(&body))
+            .send_with_retry::<IgnoredAny>(request)
             .await
         {
-            Err(error) if error.trouble != Trouble::ThreadExists => {
+            Err(error) if error.kind != ErrorKind::ThreadExists => {
                 tracing::warn!(
                     "no thread could be opened, so the answer goes in the channel: {error}"
                 );
@@ -268,180 +336,87 @@ impl Bot {
         }
     }
 
-    /// Notes that `source` gets no turn, after replying with `line`, if any.
-    fn turn_down(self: &Arc<Self>, channel: Id, source: Id, line: Option<String>) {
-        let bot = self.clone();
-        self.spawn(async move {
+    /// Notes that the message gets no turn, after replying with `line`, if any.
+    fn dismiss(self: &Arc<Self>, message: &Message, line: Option<String>) {
+        let intake = self.clone();
+        let Message { id, channel_id, .. } = *message;
+        self.tasks.spawn(async move {
+            let source = SourceId::from(id);
             if let Some(line) = line {
-                let body = Page::text(line).as_new(&format!("{:x}-", source.0), Some(source));
-                let _turn = bot.link.rest.pace.take(channel, Bucket::Post).await;
-                let post = Call::new(
-                    LightMethod::Post,
-                    Route::ChannelMessages {
-                        channel_id: snowflake(channel),
-                    },
-                );
-                if let Err(error) = bot.link.rest.insist::<IgnoredAny>(post.body(&body)).await {
-                    tracing::warn!(channel = channel.0, "a line could not be posted: {error}");
+                let rest = &intake.client.rest;
+                let body = Page::text(line).as_new(&format!("{:x}-", source.0), Some(id.into()));
+                let _only_post = rest.pacer.acquire(channel_id.into(), Bucket::Post).await;
+                let request =
+                    Request::new(LightMethod::Post, Route::ChannelMessages { channel_id });
+                if let Err(error) = rest
+                    .send_with_retry::<IgnoredAny>(request.body(&body))
+                    .await
+                {
+                    tracing::warn!(
+                        channel = channel_id.get(),
+                        "a line could not be posted: {error}"
+                    );
                 }
             }
-            if let Err(error) = bot.store().dismiss(source).await {
+            if let Err(error) = intake.engine.ledger().dismiss(source).await {
                 tracing::error!("{error}");
             }
         });
     }
 
-    pub(super) async fn on_edit(self: &Arc<Self>, event: MessageUpdateEvent) -> Result<()> {
-        if event.edited_timestamp.is_none()
-            || event.content.is_none()
-            || event.author.as_ref().is_none_or(|author| author.bot)
+    /// Takes a message in later, once its author has room and Discord answers. False if too many
+    /// are postponed already.
+    fn postpone(self: &Arc<Self>, message: &Message) -> bool {
+        let Ok(counted) = self.postponed.clone().try_acquire_owned() else {
+            return false;
+        };
+        let Message {
+            id,
+            channel_id,
+            guild_id,
+            ..
+        } = *message;
+        let guild = guild_id.map(GuildId::from);
+        let author = UserId::from(message.author.id);
+        self.marks.begin_message(guild, id.into());
+        let intake = self.clone();
+        self.tasks.spawn(async move {
+            let _counted = counted;
+            let _in_order = intake.postponed_by.lock(author).await;
+            while intake
+                .take_in_later(guild, channel_id.into(), id, author)
+                .await
+                .is_err()
+            {
+                sleep(Duration::from_secs(30)).await;
+            }
+            intake.marks.finish_message(guild, id.into());
+        });
+        true
+    }
+
+    async fn take_in_later(
+        self: &Arc<Self>,
+        guild: Option<GuildId>,
+        channel: ChannelId,
+        message_id: MessageId,
+        author: UserId,
+    ) -> Result<()> {
+        while self.engine.has_room_for(author).is_err() {
+            sleep(Duration::from_millis(200)).await;
+        }
+        // It may have been edited or deleted meanwhile.
+        let route = Route::ChannelMessage {
+            channel_id: channel.into(),
+            message_id,
+        };
+        let mut message: Message = match self.client.rest.send_with_retry(Request::get(route)).await
         {
-            return Ok(());
-        }
-        let mut message = Message::default();
-        event.apply_to_message(&mut message);
-        let _in_order = self.intake.lock(id(message.channel_id)).await;
-        let Some(turn) = self.store().turn_asked_by(id(message.id)).await? else {
-            // People forget the mention or the question, and put it in afterwards.
-            let greeted = self
-                .told
-                .greeted
-                .lock()
-                .iter()
-                .position(|bare| *bare == id(message.id));
-            if greeted
-                .and_then(|at| self.told.greeted.lock().remove(at))
-                .is_some()
-            {
-                self.store().undismiss(id(message.id)).await?;
-            }
-            let is_fresh =
-                jiff::Timestamp::now().as_second() - message.timestamp.unix_timestamp() < 600;
-            return if is_fresh && self.addressing(&message).await?.1 == Addressed::InPerson {
-                self.take_in(&message, false).await
-            } else {
-                Ok(())
-            };
+            Err(error) if error.kind != ErrorKind::Transient => return Ok(()),
+            fetched => fetched?,
         };
-        let Some(turn) = self
-            .turns
-            .turn(turn)
-            .await?
-            .filter(|turn| turn.question.digest != question::digest(&message))
-        else {
-            return Ok(());
-        };
-        let question = self.question(&message).await;
-        if question.text.is_empty() && question.enclosures.is_empty() {
-            return Ok(self.turns.erase(Erase::Turn(turn.id)).await.map(drop)?);
-        }
-        let asker = self
-            .author(&message)
-            .await?
-            .filter(|asker| self.link.may_ask(asker, &turn.place).is_ok());
-        self.turns
-            .edit(turn.id, question, asker)
-            .await?
-            .into_iter()
-            .for_each(|running| self.deliver(running));
-        Ok(())
-    }
-
-    pub(super) async fn on_deletion(&self, channel: Id, messages: &[MessageId]) -> Result<()> {
-        let _in_order = self.intake.lock(channel).await;
-        for message in messages.iter().copied().map(id) {
-            if let Some(turn) = self
-                .store()
-                .turn_asked_by(message)
-                .await?
-                .or(self.store().turn_shown_by(message).await?)
-            {
-                self.turns.erase(Erase::Turn(turn)).await?;
-            }
-        }
-        Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serenity::all::User;
-
-    use super::*;
-
-    #[test]
-    fn only_people_who_address_the_bot_count() {
-        fn bot() -> User {
-            let mut bot = User::default();
-            bot.id = 7.into();
-            bot
-        }
-        fn own_post() -> Option<Box<Message>> {
-            let mut post = Message::default();
-            post.author = bot();
-            Some(post.into())
-        }
-        type Shape = fn(&mut Message);
-        let cases: [(Shape, bool, Addressed); 10] = [
-            (|_| {}, false, Addressed::Not),
-            (|_| {}, true, Addressed::ByPlace),
-            (
-                |message| message.guild_id = None,
-                false,
-                Addressed::InPerson,
-            ),
-            (
-                |message| message.mentions = vec![bot()],
-                false,
-                Addressed::InPerson,
-            ),
-            (
-                |message| message.mention_roles = vec![8.into()],
-                false,
-                Addressed::InPerson,
-            ),
-            (
-                |message| {
-                    (message.mention_roles, message.mention_everyone) = (vec![9.into()], true)
-                },
-                false,
-                Addressed::Not,
-            ),
-            (
-                |message| {
-                    (message.kind, message.referenced_message) =
-                        (MessageType::InlineReply, own_post())
-                },
-                false,
-                Addressed::InPerson,
-            ),
-            (
-                |message| {
-                    (message.kind, message.referenced_message) = (MessageType::PinsAdd, own_post())
-                },
-                true,
-                Addressed::Not,
-            ),
-            (
-                |message| (message.author.bot, message.mentions) = (true, vec![bot()]),
-                true,
-                Addressed::Not,
-            ),
-            (
-                |message| (message.webhook_id, message.mentions) = (Some(3.into()), vec![bot()]),
-                true,
-                Addressed::Not,
-            ),
-        ];
-        for (row, (shape, listens, expected)) in cases.into_iter().enumerate() {
-            let mut message = Message::default();
-            message.guild_id = Some(2.into());
-            shape(&mut message);
-            assert_eq!(
-                addressed(&message, Id(7), Some(Id(8)), listens),
-                expected,
-                "row {row}"
-            );
-        }
+        message.guild_id = guild.map(Into::into);
+        let _in_order = self.channels.lock(channel).await;
+        self.take_in(&message, Arrival::Live).await
     }
 }

@@ -3,113 +3,94 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use serde_json::json;
 use serenity::all::{Message, Permissions};
 use serenity::http::Route;
 
-use super::rest::Call;
-use super::{Link, id, snowflake};
-use crate::domain::{Arguments, Material, Origin, Person, Place, Turn};
+use super::rest::Request;
+use super::{Client, message_text};
+use crate::domain::{Arguments, Material, Origin, Person, Place, SourceId, ToolDefinition, Turn};
+use crate::engine::{Builtin, Engine, ToolContext};
+use crate::prompt::builtins::{ReadChannel, ToolArguments};
+use crate::prompt::{ToolError, results};
 use crate::text;
-use crate::tools::{Builtin, Description, Occasion};
 
-struct ReadChannel(Arc<Link>);
+pub struct ReadChannelTool(Arc<Client>);
 
-impl Link {
-    /// The tools that only Discord has.
-    pub fn builtins(self: &Arc<Self>) -> Option<Arc<dyn Builtin>> {
-        self.application()
-            .reads_content
-            .then(|| Arc::new(ReadChannel(self.clone())) as _)
+impl ReadChannelTool {
+    /// Without the Message Content intent it would find only empty messages, so it is taken away.
+    pub fn offer(engine: &Engine, client: &Arc<Client>, reads_content: bool) {
+        let tool: Arc<dyn Builtin> = Arc::new(Self(client.clone()));
+        engine
+            .tools()
+            .set_front_end_tools(reads_content.then_some(tool).into_iter().collect());
     }
 
-    /// Whether the bot could read there what `asker` cannot. What neither can read, Discord itself withholds.
+    /// Whether the bot could read there what `asker` cannot. What neither can read, Discord itself
+    /// withholds.
     async fn would_lend_history(&self, asker: &Person, place: &Place) -> Result<bool> {
-        self.place(place.guild, place.channel).await?;
+        let client = &self.0;
+        client.place(place.guild, place.channel).await?;
         let reads = |person: &Person| {
-            self.directory
+            let permissions = client
+                .directory
                 .lock()
-                .permissions(place, person.id, &person.roles)
-                .map(Permissions::read_message_history)
+                .permissions(place, person.id, &person.roles);
+            permissions.map(Permissions::read_message_history)
         };
         let Some(guild) = place.guild.filter(|_| reads(asker) != Some(true)) else {
             return Ok(false);
         };
-        Ok(self
-            .member(guild, self.application().me)
-            .await?
-            .and_then(|me| reads(&me))
-            != Some(false))
+        let me = client.member(guild, client.me()).await?;
+        Ok(me.and_then(|me| reads(&me)) != Some(false))
+    }
+
+    /// None for a message with nothing to read.
+    fn line(&self, message: &Message, place: &Place) -> Option<String> {
+        let mut said = message_text::whole(&self.0, message, place.guild);
+        for file in &message.attachments {
+            said += &results::file_mention(&file.filename);
+        }
+        let said = text::line(&said, 600);
+        let at = self
+            .0
+            .settings
+            .get()
+            .local_time(message.timestamp.unix_timestamp())?;
+        (!said.is_empty()).then(|| results::channel_line(&at, &message.author.name, &said))
     }
 }
 
 #[async_trait::async_trait]
-impl Builtin for ReadChannel {
-    fn describe(&self) -> Description {
-        Description {
-            name: "read_channel",
-            purpose: "The latest messages in this channel, also those not addressed to you.",
-            properties: json!({"count": {"type": "integer"}}),
-            required: &[],
-            read_only: true,
-        }
+impl Builtin for ReadChannelTool {
+    fn definition(&self) -> ToolDefinition {
+        ReadChannel::definition()
     }
 
-    async fn run(
-        &self,
-        arguments: Arguments,
-        Occasion { turn, page, .. }: Occasion<'_>,
-    ) -> Result<Material> {
-        let (link, place) = (&self.0, where_asked(turn));
+    async fn run(&self, arguments: Arguments, context: ToolContext<'_>) -> Result<Material> {
+        let ReadChannel { count } = ReadChannel::parse(arguments)?;
+        let place = where_asked(context.turn);
         ensure!(
-            !link.would_lend_history(&turn.asker, &place).await?,
-            "this person may not read this channel's history"
+            !self.would_lend_history(&context.turn.asker, &place).await?,
+            ToolError::HistoryHidden
         );
-        let count = arguments
-            .get("count")
-            .and_then(|count| count.as_u64())
-            .unwrap_or(50)
-            .clamp(1, 99);
-        let latest = Call::get(Route::ChannelMessages {
-            channel_id: snowflake(place.channel),
-        })
-        .query("limit", count + 1);
-        let mut messages: Vec<Message> = link.rest.insist(latest).await?;
-        messages.retain(|message| id(message.id) != turn.source);
+        let count = count.filter(|count| *count >= 0).unwrap_or(50).clamp(1, 99);
+        let route = Route::ChannelMessages {
+            channel_id: place.channel.into(),
+        };
+        // One more, since the question itself is among them.
+        let request = Request::get(route).query("limit", count + 1);
+        let newest_first: Vec<Message> = self.0.rest.send_with_retry(request).await?;
 
-        let (config, mut room) = (link.settings.get(), page * 2);
-        let line = |message: &Message| {
-            let files = message
-                .attachments
-                .iter()
-                .map(|file| format!(" (file: {})", file.filename));
-            let said = text::line(
-                &files.fold(link.wording_of(message, place.guild), |all, file| {
-                    all + &file
-                }),
-                600,
-            );
-            let time = config.local_time(message.timestamp.unix_timestamp())?;
-            (!said.is_empty()).then(|| {
-                format!(
-                    "{} @{}: {said}",
-                    time.strftime("%a %H:%M"),
-                    text::line(&message.author.name, 32)
-                )
-            })
-        };
-        let fits = |line: &String| {
-            room.checked_sub(line.len())
-                .map(|left| room = left)
-                .is_some()
-        };
-        let mut lines: Vec<_> = messages.iter().filter_map(line).take_while(fits).collect();
+        let others = newest_first
+            .iter()
+            .filter(|message| SourceId::from(message.id) != context.turn.source);
+        let mut lines: Vec<_> = others
+            .filter_map(|message| self.line(message, &place))
+            .collect();
         lines.reverse();
-        Ok(if lines.is_empty() {
-            Material::new("There are no messages.")
-        } else {
-            Material::passing(lines.join("\n"))
-        })
+        let mut material = results::channel_messages(&lines);
+        material.shorten(context.page * 2);
+        Ok(material)
     }
 }
 

@@ -1,27 +1,27 @@
 //! Requests to Discord, each with a time limit, and their failures sorted by what to do about them.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
+use bytes::Bytes;
 use reqwest::multipart::{Form, Part};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use serenity::http::{Http, HttpBuilder, HttpError, LightMethod, Request, Route};
+use serenity::http::{Http, HttpBuilder, HttpError, LightMethod, Route};
 
-use super::pace::{Pace, Urgency};
+use super::pacer::{Pacer, Priority};
 use crate::config::Settings;
 use crate::domain::File;
 use crate::text;
 
 /// serenity sits out rate limits inside the call, so this is more than a request takes.
-const PATIENCE: Duration = Duration::from_secs(15);
-const UPLOAD_PATIENCE: Duration = Duration::from_secs(120);
+const TIME_LIMIT: Duration = Duration::from_secs(15);
+const UPLOAD_TIME_LIMIT: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Trouble {
+pub enum ErrorKind {
     /// The same request may well succeed, and may have taken effect.
-    Passing,
+    Transient,
     BadToken,
     MessageGone,
     ChannelGone,
@@ -31,7 +31,7 @@ pub enum Trouble {
     MayNotReply,
     Archived,
     ThreadExists,
-    Moderated,
+    AutoMod,
     TooLarge,
     Invalid,
 }
@@ -39,36 +39,36 @@ pub enum Trouble {
 #[derive(Debug, thiserror::Error)]
 #[error("Discord: {detail}")]
 pub struct Error {
-    pub trouble: Trouble,
+    pub kind: ErrorKind,
     detail: String,
 }
 
 impl Error {
     fn answered(status: u16, code: i64, message: &str) -> Self {
-        let trouble = match (status, code) {
-            (_, 10003) => Trouble::ChannelGone,
-            (_, 10008) => Trouble::MessageGone,
-            (_, 160_002) => Trouble::MayNotReply,
-            (_, 50083) => Trouble::Archived,
-            (_, 160_004) => Trouble::ThreadExists,
-            (_, 200_000 | 200_001 | 240_000) => Trouble::Moderated,
-            (413, _) | (_, 40005) => Trouble::TooLarge,
-            (404, _) | (_, 50027) => Trouble::NotFound,
-            (401, _) => Trouble::BadToken,
-            (403, _) | (_, 160_005) => Trouble::Forbidden,
-            (408 | 429 | 500.., _) | (_, 30046) => Trouble::Passing,
-            _ => Trouble::Invalid,
+        let kind = match (status, code) {
+            (_, 10003) => ErrorKind::ChannelGone,
+            (_, 10008) => ErrorKind::MessageGone,
+            (_, 160_002) => ErrorKind::MayNotReply,
+            (_, 50083) => ErrorKind::Archived,
+            (_, 160_004) => ErrorKind::ThreadExists,
+            (_, 200_000 | 200_001 | 240_000) => ErrorKind::AutoMod,
+            (413, _) | (_, 40005) => ErrorKind::TooLarge,
+            (404, _) | (_, 50027) => ErrorKind::NotFound,
+            (401, _) => ErrorKind::BadToken,
+            (403, _) | (_, 160_005) => ErrorKind::Forbidden,
+            (408 | 429 | 500.., _) | (_, 30046) => ErrorKind::Transient,
+            _ => ErrorKind::Invalid,
         };
         Self {
-            trouble,
+            kind,
             detail: format!("HTTP {status}, code {code}: {}", text::line(message, 200)),
         }
     }
 
     /// Without the URL, which for an interaction holds its token.
-    fn passing(error: reqwest::Error) -> Self {
+    fn transient(error: reqwest::Error) -> Self {
         Self {
-            trouble: Trouble::Passing,
+            kind: ErrorKind::Transient,
             detail: text::root_cause(&error.without_url()),
         }
     }
@@ -82,12 +82,12 @@ impl From<serenity::Error> for Error {
                 refusal.error.code as i64,
                 &refusal.error.message,
             ),
-            serenity::Error::Http(HttpError::Request(error)) => Self::passing(error),
+            serenity::Error::Http(HttpError::Request(error)) => Self::transient(error),
             serenity::Error::Http(HttpError::InvalidHeader(_)) => {
                 Self::answered(401, 0, "the token holds an odd character")
             }
             other => Self {
-                trouble: Trouble::Passing,
+                kind: ErrorKind::Transient,
                 detail: other.to_string(),
             },
         }
@@ -95,16 +95,16 @@ impl From<serenity::Error> for Error {
 }
 
 #[derive(Clone)]
-pub struct Call<'a> {
+pub struct Request<'a> {
     method: LightMethod,
     route: Route<'a>,
     body: Option<&'a Value>,
     query: Vec<(&'static str, String)>,
     files: &'a [File],
-    urgency: Urgency,
+    priority: Priority,
 }
 
-impl<'a> Call<'a> {
+impl<'a> Request<'a> {
     pub fn new(method: LightMethod, route: Route<'a>) -> Self {
         Self {
             method,
@@ -112,7 +112,7 @@ impl<'a> Call<'a> {
             body: None,
             query: Vec::new(),
             files: &[],
-            urgency: Urgency::Now,
+            priority: Priority::High,
         }
     }
 
@@ -136,9 +136,9 @@ impl<'a> Call<'a> {
         self
     }
 
-    pub fn unhurried(self) -> Self {
+    pub fn low_priority(self) -> Self {
         Self {
-            urgency: Urgency::Later,
+            priority: Priority::Low,
             ..self
         }
     }
@@ -160,9 +160,9 @@ impl<'a> Call<'a> {
 }
 
 pub struct Rest {
-    pub pace: Pace,
-    pub client: reqwest::Client,
-    http: Arc<Http>,
+    pub pacer: Pacer,
+    client: reqwest::Client,
+    http: Http,
     /// Each request in flight needs a connection of its own.
     connections: tokio::sync::Semaphore,
 }
@@ -170,108 +170,112 @@ pub struct Rest {
 impl Rest {
     pub fn new(token: &str, settings: Settings) -> Result<Self, Error> {
         let client = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
-        let client = client.build().map_err(Error::passing)?;
-        let http = HttpBuilder::new(token)
-            .client(client.clone())
-            .build()
-            .into();
+        let client = client.build().map_err(Error::transient)?;
+        let http = HttpBuilder::new(token).client(client.clone()).build();
         Ok(Self {
-            pace: Pace::new(settings),
+            pacer: Pacer::new(settings),
             client,
             http,
             connections: tokio::sync::Semaphore::new(12),
         })
     }
 
-    /// For the gateway, which wants one of its own.
-    pub fn another_http(&self) -> Http {
-        HttpBuilder::new(self.http.token())
-            .client(self.client.clone())
-            .build()
+    /// For the gateway.
+    pub fn token(&self) -> &str {
+        self.http.token()
     }
 
     /// One try.
-    pub async fn send<T: DeserializeOwned>(&self, call: Call<'_>) -> Result<T, Error> {
+    pub async fn send<T: DeserializeOwned>(&self, request: Request<'_>) -> Result<T, Error> {
         let mut _connection = None;
-        if !call.is_for_interaction() {
-            self.pace.take_global(call.urgency).await;
+        if !request.is_for_interaction() {
+            self.pacer.acquire_global(request.priority).await;
             _connection = self.connections.acquire().await.ok();
         }
-        let (patience, trouble) = if call.files.is_empty() {
-            (PATIENCE, Trouble::Passing)
+        let (limit, kind) = if request.files.is_empty() {
+            (TIME_LIMIT, ErrorKind::Transient)
         } else {
-            (UPLOAD_PATIENCE, Trouble::TooLarge)
+            (UPLOAD_TIME_LIMIT, ErrorKind::TooLarge)
         };
         let silent = |_| Error {
-            trouble,
+            kind,
             detail: "no answer in time".into(),
         };
-        let body = tokio::time::timeout(patience, self.exchange(call))
+        let body = tokio::time::timeout(limit, self.exchange(request))
             .await
             .map_err(silent)??;
         serde_json::from_slice(if body.is_empty() { b"null" } else { &body }).map_err(|error| {
             Error {
-                trouble: Trouble::Invalid,
+                kind: ErrorKind::Invalid,
                 detail: format!("its answer cannot be read: {:?}", error.classify()),
             }
         })
     }
 
     /// A few tries, for a request that does no harm twice.
-    pub async fn insist<T: DeserializeOwned>(&self, call: Call<'_>) -> Result<T, Error> {
+    pub async fn send_with_retry<T: DeserializeOwned>(
+        &self,
+        request: Request<'_>,
+    ) -> Result<T, Error> {
         let delays = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(250))
             .with_max_times(6);
-        (|| self.send(call.clone()))
+        (|| self.send(request.clone()))
             .retry(delays)
-            .when(|error| error.trouble == Trouble::Passing)
+            .when(|error| error.kind == ErrorKind::Transient)
             .await
     }
 
-    async fn exchange(&self, call: Call<'_>) -> Result<bytes::Bytes, Error> {
-        let request = Request::new(call.route, call.method)
-            .params(Some(call.query.clone()).filter(|query| !query.is_empty()));
-        let json = call.body.map(Value::to_string);
-        if call.files.is_empty() && !call.is_for_interaction() {
+    async fn exchange(&self, request: Request<'_>) -> Result<Bytes, Error> {
+        let is_direct = request.is_for_interaction() || !request.files.is_empty();
+        let query = Some(request.query).filter(|query| !query.is_empty());
+        let outgoing = serenity::http::Request::new(request.route, request.method).params(query);
+        if is_direct {
             return self
-                .http
-                .request(request.body(json.map(String::into_bytes)))
-                .await?
-                .bytes()
-                .await
-                .map_err(Error::passing);
+                .exchange_directly(outgoing, request.body, request.files)
+                .await;
         }
-        // serenity gives all uploads one number, makes all interactions share one limit, and keeps a bucket for each.
-        let request = request
+        let body = request.body.map(|body| body.to_string().into_bytes());
+        let response = self.http.request(outgoing.body(body)).await?;
+        response.bytes().await.map_err(Error::transient)
+    }
+
+    /// Past serenity's rate limiter. It gives all uploads one number, makes all interactions share one
+    /// limit, and keeps a bucket for each interaction for ever.
+    async fn exchange_directly(
+        &self,
+        outgoing: serenity::http::Request<'_>,
+        body: Option<&Value>,
+        files: &[File],
+    ) -> Result<Bytes, Error> {
+        let built = outgoing
             .build(&self.client, self.http.token(), None)?
             .build()
-            .map_err(Error::passing)?;
-        let (method, url, mut headers) = (
-            request.method().clone(),
-            request.url().clone(),
-            request.headers().clone(),
-        );
+            .map_err(Error::transient)?;
+        let mut headers = built.headers().clone();
         headers.remove(reqwest::header::CONTENT_LENGTH);
-        let request = self.client.request(method, url).headers(headers);
-        let request = match (call.body, call.files) {
-            (None, _) => request,
-            (Some(body), []) => request.json(body),
-            (Some(_), files) => {
-                let part = |file: &File| {
-                    Part::stream_with_length(file.data.clone(), file.data.len() as u64)
-                        .file_name(file.name.clone())
-                };
-                let form = Form::new().text("payload_json", json.unwrap_or_default());
-                request.multipart((0..).zip(files).fold(form, |form, (number, file)| {
-                    form.part(format!("files[{number}]"), part(file))
-                }))
+        let outgoing = self
+            .client
+            .request(built.method().clone(), built.url().clone())
+            .headers(headers);
+        let outgoing = match (body, files) {
+            (None, _) => outgoing,
+            (Some(body), []) => outgoing.json(body),
+            (Some(body), files) => {
+                let mut form = Form::new().text("payload_json", body.to_string());
+                for (number, file) in files.iter().enumerate() {
+                    let part = Part::stream_with_length(file.data.clone(), file.data.len() as u64);
+                    form = form.part(
+                        format!("files[{number}]"),
+                        part.file_name(file.name.clone()),
+                    );
+                }
+                outgoing.multipart(form)
             }
         };
-        let response = request.send().await.map_err(Error::passing)?;
-        let (status, body) = (
-            response.status(),
-            response.bytes().await.map_err(Error::passing)?,
-        );
+        let response = outgoing.send().await.map_err(Error::transient)?;
+        let status = response.status();
+        let body = response.bytes().await.map_err(Error::transient)?;
         if status.is_success() {
             return Ok(body);
         }

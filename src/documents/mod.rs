@@ -2,40 +2,31 @@
 
 use bytes::Bytes;
 
-use crate::domain::{File, Material};
-use crate::isolated::{Failure, Job};
+use crate::domain::{File, Material, Unreadable};
+use crate::isolated::{Job, JobError};
 use crate::text;
 
 /// Goes by what is in the file, whatever it is called.
-pub async fn read(name: &str, data: Bytes) -> Result<Material, String> {
-    let file = File::new(
-        name,
-        infer::get(&data)
-            .map(|kind| kind.mime_type())
-            .unwrap_or_default(),
-        data,
-    );
-    if file.data.starts_with(b"%PDF-") {
-        match Job::Pdf.run(&file.data).await {
-            Ok(extracted) if extracted.is_empty() => {
-                Err("the PDF holds no text; it may be a scan".into())
-            }
-            Ok(extracted) => Ok(Material::new(extracted)),
-            Err(Failure::Refused(_)) => Err("the PDF is damaged, locked or too complex".into()),
-            Err(Failure::TooSlow) => Err(format!(
-                "the PDF took more than {} s to read",
-                Job::Pdf.seconds()
-            )),
-        }
-    } else if file.is_image() {
-        Ok(Material {
-            files: vec![file],
-            ..Material::default()
-        })
-    } else {
-        let unreadable = "it is not text (UTF-8 or UTF-16), a PDF, or a PNG, JPEG or WebP image";
-        text::decode(&file.data)
-            .map(Material::new)
-            .ok_or(unreadable.into())
+pub async fn read(name: &str, data: Bytes) -> Result<Material, Unreadable> {
+    if data.starts_with(b"%PDF-") {
+        return read_pdf(&data).await;
+    }
+    let mime = infer::get(&data).map(|kind| kind.mime_type());
+    let file = File::new(name, mime.unwrap_or_default(), data);
+    if file.is_image() {
+        return Ok(Material::of_file(file));
+    }
+    let text = text::decode(&file.data).ok_or(Unreadable::UnknownFormat)?;
+    Ok(Material::new(text))
+}
+
+async fn read_pdf(data: &[u8]) -> Result<Material, Unreadable> {
+    match Job::Pdf.run(data).await {
+        Ok(text) if text.is_empty() => Err(Unreadable::PdfWithoutText),
+        Ok(text) => Ok(Material::new(text)),
+        Err(JobError::Refused(_)) => Err(Unreadable::PdfDamaged),
+        Err(JobError::TooSlow) => Err(Unreadable::PdfTooSlow {
+            seconds: Job::Pdf.seconds(),
+        }),
     }
 }

@@ -2,24 +2,23 @@
 
 use serde::Deserialize;
 
-use crate::domain::{Approver, Id, Person, Place};
+use super::{Actor, Approver, ChannelId, GuildId, Person, RoleId, UserId, UserOrRoleId};
 
 /// The `[access]` section.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Access {
-    pub admins: Vec<Id>,
-    /// People or roles.
-    pub approvers: Vec<Id>,
-    pub guilds: Vec<Id>,
-    pub channels: Vec<Id>,
-    pub roles: Vec<Id>,
-    pub users: Vec<Id>,
+    pub admins: Vec<UserId>,
+    pub approvers: Vec<UserOrRoleId>,
+    pub guilds: Vec<GuildId>,
+    pub channels: Vec<ChannelId>,
+    pub roles: Vec<RoleId>,
+    pub users: Vec<UserId>,
 }
 
 /// What is known of the Discord server in which someone asks.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Standing {
+pub struct GuildStatus {
     pub owned_by_admin: bool,
     /// What an admin last chose with `/access`.
     pub opened: Option<bool>,
@@ -28,27 +27,27 @@ pub struct Standing {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Refusal {
     DirectMessage,
-    Server,
+    Guild,
     Channel,
     Person,
 }
 
 /// Something that not everyone who may ask may do.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
     /// Stop, Retry, Details, cancelling a schedule.
     Manage {
-        asker: Id,
+        asker: UserId,
     },
-    AnswerTool {
-        asker: Id,
+    AnswerForm {
+        asker: UserId,
     },
     Approve {
-        asker: Id,
+        asker: UserId,
         approver: Approver,
     },
     Deny {
-        asker: Id,
+        asker: UserId,
     },
     /// `Always allow`, `/access`, `/model`, `/persona`.
     Administer,
@@ -56,21 +55,20 @@ pub enum Action {
 
 /// Channels and people to which something is narrowed. An empty list narrows nothing.
 pub struct Audience<'a> {
-    pub channels: &'a [Id],
-    pub roles: &'a [Id],
-    pub users: &'a [Id],
+    pub channels: &'a [ChannelId],
+    pub roles: &'a [RoleId],
+    pub users: &'a [UserId],
 }
 
 impl Audience<'_> {
-    pub fn admits(&self, person: &Person, place: &Place) -> Result<(), Refusal> {
-        let everyone = self.roles.is_empty() && self.users.is_empty();
+    pub fn admits(&self, Actor { person, place }: &Actor) -> Result<(), Refusal> {
         if !self.channels.is_empty() && !place.is_among(self.channels) {
-            Err(Refusal::Channel)
-        } else if everyone
-            || person.admin
-            || self.users.contains(&person.id)
-            || has_role(person, self.roles)
-        {
+            return Err(Refusal::Channel);
+        }
+        let is_for_everyone = self.roles.is_empty() && self.users.is_empty();
+        let is_listed = self.users.contains(&person.id)
+            || person.roles.iter().any(|role| self.roles.contains(role));
+        if is_for_everyone || is_listed || person.admin {
             Ok(())
         } else {
             Err(Refusal::Person)
@@ -79,41 +77,37 @@ impl Audience<'_> {
 }
 
 impl Access {
-    pub fn may_ask(
-        &self,
-        person: &Person,
-        place: &Place,
-        standing: Standing,
-    ) -> Result<(), Refusal> {
-        if person.admin {
+    pub fn may_ask(&self, actor: &Actor, status: GuildStatus) -> Result<(), Refusal> {
+        if actor.person.admin {
             return Ok(());
         }
-        let guild = place.guild.ok_or(Refusal::DirectMessage)?;
-        if !self.is_open(guild, standing) {
-            return Err(Refusal::Server);
+        let guild = actor.place.guild.ok_or(Refusal::DirectMessage)?;
+        if !self.is_open(guild, status) {
+            return Err(Refusal::Guild);
         }
         Audience {
             channels: &self.channels,
             roles: &self.roles,
             users: &self.users,
         }
-        .admits(person, place)
+        .admits(actor)
     }
 
-    pub fn is_open(&self, guild: Id, standing: Standing) -> bool {
-        standing
+    pub fn is_open(&self, guild: GuildId, status: GuildStatus) -> bool {
+        status
             .opened
-            .unwrap_or(standing.owned_by_admin || self.guilds.contains(&guild))
+            .unwrap_or(status.owned_by_admin || self.guilds.contains(&guild))
     }
 
     pub fn approves(&self, person: &Person) -> bool {
-        person.admin || self.approvers.contains(&person.id) || has_role(person, &self.approvers)
+        let is_listed = |id: i64| self.approvers.contains(&UserOrRoleId(id));
+        person.admin || is_listed(person.id.0) || person.roles.iter().any(|role| is_listed(role.0))
     }
 
     pub fn may(&self, person: &Person, action: Action) -> bool {
         match action {
             Action::Manage { asker } => person.id == asker || person.admin,
-            Action::AnswerTool { asker }
+            Action::AnswerForm { asker }
             | Action::Approve {
                 asker,
                 approver: Approver::Asker,
@@ -123,8 +117,4 @@ impl Access {
             Action::Administer => person.admin,
         }
     }
-}
-
-fn has_role(person: &Person, roles: &[Id]) -> bool {
-    person.roles.iter().any(|role| roles.contains(role))
 }

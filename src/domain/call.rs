@@ -1,24 +1,27 @@
-//! A tool call and its outcome, which are one value.
+//! A tool call, and the states that it goes through.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Material;
+use super::{CallId, Material};
 
 pub type Arguments = serde_json::Map<String, serde_json::Value>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Call {
-    pub number: u32,
+    #[serde(rename = "number")]
+    pub id: CallId,
     /// The name and arguments as the model wrote them, which is how later prompts repeat them.
     pub written: (String, Arguments),
-    /// The name under which the tool that will run is offered, and its mended arguments.
+    /// The name under which the tool that will run is offered.
     pub tool: String,
+    /// As the tool will get them, after repairs.
     pub arguments: Arguments,
-    /// For people: the server's name (none for a built-in tool) and the tool's own.
+    /// None for a built-in tool.
     pub server: Option<String>,
+    /// The tool's name on its own server, which is what people see.
     pub title: String,
     pub read_only: bool,
     pub state: CallState,
@@ -38,21 +41,30 @@ pub enum CallState {
         progress: Option<String>,
     },
     Done(Outcome),
-    /// It did not run, for this reason.
-    Denied(String),
-    /// It may have run; the reason says why nobody knows.
-    Unknown(String),
+    /// It did not run.
+    Denied(Denial),
+    /// It may have run.
+    Unknown(Interruption),
 }
 
-/// Whose word a call waits for.
+/// Whose decision a call waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Approver {
-    /// Admins and approvers. `Always allow` is offered for this definition of the tool, if any.
+    /// Admins and approvers. `Always allow` is offered if there is a tool's digest to grant.
     Admin {
         grantable: Option<u64>,
     },
     Asker,
+}
+
+impl Approver {
+    pub fn grantable(self) -> Option<u64> {
+        match self {
+            Self::Admin { grantable } => grantable,
+            Self::Asker => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,17 +74,39 @@ pub struct Outcome {
     pub took: Duration,
 }
 
-impl CallState {
-    const REFUSED: &str = " said no";
+/// Why a call did not run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Denial {
+    /// The person of this name said no.
+    By(String),
+    /// The operator said no, at the terminal.
+    AtTerminal,
+    TimedOut,
+    Repeated,
+    OutOfSteps,
+    TooManyAtOnce {
+        limit: usize,
+        dropped: usize,
+    },
+    Edited,
+    TurnEnded,
+    ToolGone,
+    NotAllowed,
+    /// It needs an admin, and no admin can see a private question.
+    PrivateQuestion,
+    /// It needs approval, and the terminal front end has nobody to ask.
+    NoTerminal,
+}
 
-    pub fn refused_by(person: &str) -> Self {
-        Self::Denied(format!("{person}{}", Self::REFUSED))
-    }
-
-    /// Whether it was denied by chance, such as a stop or a time-out, and not by a person's decision.
-    pub fn has_lapsed(&self) -> bool {
-        matches!(self, Self::Denied(reason) if !reason.ends_with(Self::REFUSED))
-    }
+/// Why nobody knows how a call ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Interruption {
+    Stopped,
+    Restarted,
+    /// Its MCP server gave no usable answer. The text says what happened.
+    Server(String),
 }
 
 impl Call {
@@ -83,46 +117,81 @@ impl Call {
         )
     }
 
+    pub fn is_running(&self) -> bool {
+        matches!(self.state, CallState::Started { .. })
+    }
+
     pub fn outcome(&self) -> Option<&Outcome> {
-        if let CallState::Done(outcome) = &self.state {
-            Some(outcome)
-        } else {
-            None
+        match &self.state {
+            CallState::Done(outcome) => Some(outcome),
+            _ => None,
         }
     }
 
-    pub fn may_have_changed_something(&self) -> bool {
-        !self.read_only
-            && matches!(
-                self.state,
-                CallState::Started { .. } | CallState::Done(_) | CallState::Unknown(_)
-            )
+    pub fn has_failed(&self) -> bool {
+        self.outcome().is_some_and(|outcome| outcome.failed)
     }
 
-    /// A mark for the call's state, and a few words on it.
-    pub fn status(&self) -> (char, String) {
-        match &self.state {
-            CallState::Proposed | CallState::Approved => ('…', String::new()),
-            CallState::Waiting {
-                approver: Approver::Asker,
-                ..
-            } => ('⏸', "waiting for the asker".into()),
-            CallState::Waiting { .. } => ('⏸', "waiting for approval".into()),
-            CallState::Started { progress } => ('…', progress.clone().unwrap_or_default()),
-            CallState::Done(outcome) if outcome.failed => {
-                ('✗', crate::text::line(outcome.result.shown(), 80))
+    pub fn may_have_changed_something(&self) -> bool {
+        let has_started = matches!(
+            self.state,
+            CallState::Started { .. } | CallState::Done(_) | CallState::Unknown(_)
+        );
+        has_started && !self.read_only
+    }
+
+    /// Moves on to `next`, unless this call cannot get there from where it is. So a call that waits
+    /// for approval cannot start, and an outcome is never replaced.
+    pub fn advance(&mut self, next: CallState) -> bool {
+        use CallState::{Approved, Denied, Done, Proposed, Started, Unknown, Waiting};
+        let is_possible = matches!(
+            (&self.state, &next),
+            (Proposed, Waiting { .. } | Started { .. } | Denied(_))
+                | (Waiting { .. }, Approved | Denied(_))
+                | (Approved, Started { .. } | Denied(_))
+                | (Started { .. }, Started { .. } | Done(_) | Unknown(_))
+        );
+        if is_possible {
+            self.state = next;
+        }
+        is_possible
+    }
+
+    /// Whether making this call after `earlier` would do the same thing again. A second look at
+    /// something is fair, and so is a second try after a plain failure. Nothing else is.
+    pub fn repeats<'a>(&self, earlier: impl DoubleEndedIterator<Item = &'a Call>) -> bool {
+        let mut tries = 0;
+        let mut changed_since = false;
+        for other in earlier.rev() {
+            if other.tool != self.tool || other.arguments != self.arguments {
+                changed_since |= other.may_have_changed_something();
+            } else if !other.read_only && matches!(other.state, CallState::Unknown(_)) {
+                return true;
+            } else if !changed_since {
+                tries += if other.read_only || other.came_to_nothing() {
+                    1
+                } else {
+                    2
+                };
             }
-            CallState::Done(outcome) => ('✓', crate::text::duration(outcome.took)),
-            CallState::Denied(reason) => ('⊘', format!("not run: {reason}")),
-            CallState::Unknown(reason) => ('?', format!("outcome unknown: {reason}")),
+        }
+        tries >= 2
+    }
+
+    /// It failed, or was denied by chance and not by a person's decision.
+    fn came_to_nothing(&self) -> bool {
+        match &self.state {
+            CallState::Denied(Denial::By(_) | Denial::AtTerminal) => false,
+            CallState::Denied(_) => true,
+            _ => self.has_failed(),
         }
     }
 
     /// Compact JSON, or nothing if there are none.
     pub fn arguments_line(&self) -> String {
-        serde_json::to_string(&self.arguments)
-            .ok()
-            .filter(|_| !self.arguments.is_empty())
-            .unwrap_or_default()
+        if self.arguments.is_empty() {
+            return String::new();
+        }
+        serde_json::to_string(&self.arguments).unwrap_or_default()
     }
 }

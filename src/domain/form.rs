@@ -2,12 +2,11 @@
 
 use serde_json::Value;
 
-use super::Arguments;
+use super::{Arguments, FormId};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Form {
-    /// Within its turn.
-    pub number: u32,
+    pub id: FormId,
     pub server: String,
     pub message: String,
     pub fields: Vec<Field>,
@@ -44,6 +43,16 @@ pub enum FormReply {
     Cancel,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum FieldError {
+    #[error("{0} is required")]
+    Missing(String),
+    #[error("{label} must be {expected}")]
+    WrongKind { label: String, expected: String },
+    #[error("{label}: {problem}")]
+    Invalid { label: String, problem: String },
+}
+
 impl Field {
     /// What to type.
     pub fn hint(&self) -> String {
@@ -76,12 +85,12 @@ impl Field {
     }
 
     /// The value that `typed` stands for, none for a field left empty, or what is wrong with it.
-    pub fn read(&self, typed: &str) -> Result<Option<Value>, String> {
+    pub fn read(&self, typed: &str) -> Result<Option<Value>, FieldError> {
         let typed = typed.trim();
         if typed.is_empty() {
             let missing = self.required && self.default.is_none();
             return if missing {
-                Err(format!("{} is required", self.label))
+                Err(FieldError::Missing(self.label.clone()))
             } else {
                 Ok(self.default.clone())
             };
@@ -107,7 +116,10 @@ impl Field {
                 self.hint(),
             ),
         };
-        let value = value.ok_or_else(|| format!("{} must be {expected}", self.label))?;
+        let value = value.ok_or_else(|| FieldError::WrongKind {
+            label: self.label.clone(),
+            expected,
+        })?;
         let validator = jsonschema::options()
             .should_validate_formats(true)
             .build(&self.schema);
@@ -115,7 +127,10 @@ impl Field {
             .iter()
             .find_map(|validator| validator.validate(&value).err())
         {
-            Some(error) => Err(format!("{}: {error}", self.label)),
+            Some(error) => Err(FieldError::Invalid {
+                label: self.label.clone(),
+                problem: error.to_string(),
+            }),
             None => Ok(Some(value.clone())),
         }
     }

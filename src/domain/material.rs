@@ -3,6 +3,8 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::text;
+
 /// Bytes that are stored beside a turn, under the number of their material or file.
 pub type Blob = (u32, Bytes);
 
@@ -17,7 +19,22 @@ pub struct Material {
     pub files: Vec<File>,
     /// Shown in place of `text` during the turn, and never stored.
     #[serde(skip)]
-    pub passing: Option<String>,
+    pub unstored: Option<Unstored>,
+}
+
+/// Text that belongs to others, so that a stored copy would outlive its erasure.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unstored {
+    pub text: String,
+    pub keep: Keep,
+    pub is_cut: bool,
+}
+
+/// Which part of a text matters most when not all of it fits.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Keep {
+    Start,
+    End,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,27 +57,49 @@ impl Material {
         }
     }
 
-    pub fn passing(text: String) -> Self {
+    pub fn of_file(file: File) -> Self {
         Self {
-            passing: Some(text),
-            ..Self::new("(shown once and not kept)")
+            files: vec![file],
+            ..Self::default()
+        }
+    }
+
+    /// `placeholder` is what the store, and so every later turn, gets in place of `text`.
+    pub fn unstored(text: String, keep: Keep, placeholder: &str) -> Self {
+        Self {
+            unstored: Some(Unstored {
+                text,
+                keep,
+                is_cut: false,
+            }),
+            ..Self::new(placeholder)
         }
     }
 
     pub fn shown(&self) -> &str {
-        self.passing.as_deref().unwrap_or(&self.text)
+        self.unstored
+            .as_ref()
+            .map_or(&self.text, |unstored| &unstored.text)
     }
 
-    /// Keeps the first `longest` bytes. Returns the whole text, if this is the first time that any of it goes.
+    pub fn is_only_files(&self) -> bool {
+        self.text.is_empty() && !self.files.is_empty()
+    }
+
+    /// Keeps at most `longest` bytes. The first time that any stored text goes, this returns all of
+    /// it, to be kept beside the turn.
     pub fn shorten(&mut self, longest: usize) -> Option<Blob> {
-        if let Some(passing) = &mut self.passing {
-            passing.truncate(crate::text::start(passing, longest).len());
+        if let Some(unstored) = &mut self.unstored {
+            let kept = match unstored.keep {
+                Keep::Start => text::start(&unstored.text, longest),
+                Keep::End => text::end(&unstored.text, longest),
+            };
+            unstored.is_cut |= kept.len() < unstored.text.len();
+            unstored.text = kept.into();
             return None;
         }
-        let (was_whole, start) = (
-            self.is_whole(),
-            crate::text::start(&self.text, longest).to_owned(),
-        );
+        let was_whole = self.is_whole();
+        let start = text::start(&self.text, longest).to_owned();
         let before = std::mem::replace(&mut self.text, start);
         (was_whole && !self.is_whole()).then(|| (self.number, before.into()))
     }

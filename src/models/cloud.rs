@@ -14,9 +14,10 @@ use genai::{ModelIden, ServiceTarget};
 use tokio::time::{Instant, timeout};
 use url::Url;
 
-use super::host::Request;
-use super::{Error, Message, Prompt, Reply, Role};
+use super::Error;
+use super::request::{OnProgress, Request};
 use crate::config::{self, ConfigError, Provider};
+use crate::prompt::{Message, Prompt, Reply, Role, instructions};
 use crate::text;
 
 pub struct Cloud {
@@ -82,7 +83,7 @@ impl Cloud {
         &self,
         request: &Request<'_>,
         prompt: &Prompt,
-        on_text: &mut (dyn FnMut(&str) + Send),
+        on_progress: OnProgress<'_>,
     ) -> Result<Reply, Error> {
         let target = ServiceTarget {
             endpoint: Endpoint::from_owned(self.address.as_str()),
@@ -102,7 +103,7 @@ impl Cloud {
         let mut events = timeout(request.silence, opening)
             .await
             .map_err(|_| Error::Silent)?
-            .map_err(sort)?
+            .map_err(classify)?
             .stream;
 
         let mut reply = Reply::default();
@@ -110,13 +111,13 @@ impl Cloud {
             .await
             .map_err(|_| Error::Silent)?
         {
-            match event.map_err(sort)? {
+            match event.map_err(classify)? {
                 ChatStreamEvent::Chunk(chunk) => {
                     if reply.text.is_empty() {
                         reply.usage.prompt = began.elapsed();
                     }
                     reply.text += &chunk.content;
-                    on_text(&reply.text);
+                    on_progress(&reply.text);
                 }
                 ChatStreamEvent::End(end) => {
                     reply.usage.writing = began.elapsed() - reply.usage.prompt;
@@ -131,16 +132,14 @@ impl Cloud {
                 });
             }
         }
-        Err(Error::Passing("the reply broke off".into()))
+        Err(Error::Transient("the reply broke off".into()))
     }
 
     fn translate(&self, prompt: &Prompt) -> ChatRequest {
         let mut messages = vec![ChatMessage::system(&prompt.head.system)];
         // These providers pair calls with results by id. Ours always pair by order, so counting gives the ids.
-        let (mut called, mut answered) = (
-            (0..).map(|n| format!("call{n:05}")),
-            (0..).map(|n| format!("call{n:05}")),
-        );
+        let mut called = (0..).map(|n| format!("call{n:05}"));
+        let mut answered = called.clone();
         for group in prompt
             .messages
             .chunk_by(|a, b| a.role == Role::Tool && b.role == Role::Tool)
@@ -171,7 +170,7 @@ impl Cloud {
                         .map(|(result, id)| ToolResponse::new(id, &result.content));
                     messages.push(results.collect::<Vec<_>>().into());
                     messages.extend(
-                        (!images.is_empty()).then(|| with_images("The images from those results:")),
+                        (!images.is_empty()).then(|| with_images(instructions::RESULT_IMAGES)),
                     );
                 }
                 Role::Assistant if calls.is_empty() => {
@@ -227,7 +226,7 @@ fn complete(mut reply: Reply, end: StreamEnd) -> Result<Reply, Error> {
             serde_json::Value::Object(arguments) => arguments,
             none if none.is_null() || none == "" => Default::default(),
             _ => {
-                return Err(Error::Passing(
+                return Err(Error::Transient(
                     "the arguments of a call were not JSON".into(),
                 ));
             }
@@ -237,7 +236,7 @@ fn complete(mut reply: Reply, end: StreamEnd) -> Result<Reply, Error> {
     Ok(reply)
 }
 
-fn sort(error: genai::Error) -> Error {
+fn classify(error: genai::Error) -> Error {
     use genai::Error::{ChatResponse, HttpError, WebModelCall, WebStream};
     match error {
         HttpError { status, body, .. }
@@ -246,7 +245,7 @@ fn sort(error: genai::Error) -> Error {
             ..
         } => Error::from_server(status.as_u16(), &body),
         WebStream { error, .. } => match error.downcast::<genai::Error>() {
-            Ok(inner) => sort(*inner),
+            Ok(inner) => classify(*inner),
             Err(other)
                 if other
                     .downcast_ref()
@@ -254,9 +253,9 @@ fn sort(error: genai::Error) -> Error {
             {
                 Error::Unreachable(text::root_cause(&*other))
             }
-            Err(other) => Error::Passing(text::root_cause(&*other)),
+            Err(other) => Error::Transient(text::root_cause(&*other)),
         },
         ChatResponse { body, .. } => Error::from_server(200, &body.to_string()),
-        other => Error::Passing(text::line(&other.to_string(), 200)),
+        other => Error::Transient(text::line(&other.to_string(), 200)),
     }
 }

@@ -1,5 +1,6 @@
 //! How a request to a model can fail, sorted by what to do about it.
 
+use crate::domain::Failure;
 use crate::text;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -16,7 +17,7 @@ pub enum Error {
     Silent,
     /// The same request may well succeed.
     #[error("{0}")]
-    Passing(String),
+    Transient(String),
     /// The server asks for patience.
     #[error("{0}")]
     Busy(String),
@@ -24,7 +25,7 @@ pub enum Error {
     Refused(String),
     /// No host can serve, for this reason, which is fit for the asker.
     #[error("{0}")]
-    Outage(String),
+    Unusable(String),
     #[error("another model was chosen")]
     Replaced,
 }
@@ -52,28 +53,23 @@ impl Error {
             404 if says(&["model"]) => Self::Missing,
             429 | 502..=504 | 529 => Self::Busy(detail),
             400..500 => Self::Refused(detail),
-            _ => Self::Passing(detail),
+            _ => Self::Transient(detail),
         }
     }
+}
 
-    /// One plain line, with what to do.
-    pub fn for_asker(&self) -> String {
-        match self {
-            Self::Outage(reason) => reason.clone(),
-            Self::Unreachable(_) => {
-                "The model's server cannot be reached. Check that it is running, then retry.".into()
-            }
-            Self::Missing => "The model was not found. An admin can install it or choose another.".into(),
-            Self::TooLong => {
-                "This does not fit the model's context. Ask something shorter, or raise `model.context`.".into()
-            }
-            Self::OutOfMemory(_) => {
-                "The model does not fit in memory. An admin can choose a smaller one or lower `model.context`.".into()
-            }
-            Self::Silent => "The model stopped responding. Retry; if it happens again, restart its server.".into(),
-            Self::Busy(_) => "The model's server is overloaded. Retry in a minute.".into(),
-            Self::Passing(_) | Self::Replaced => "The model failed to answer several times. Retry, or rephrase.".into(),
-            Self::Refused(_) => "The model's server refused the request. `packllama doctor` says why.".into(),
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Unusable(reason) => Self::ModelUnusable(reason),
+            Error::Unreachable(_) => Self::ModelUnreachable,
+            Error::Missing => Self::ModelMissing,
+            Error::TooLong => Self::TooLong,
+            Error::OutOfMemory(_) => Self::OutOfMemory,
+            Error::Silent => Self::ModelSilent,
+            Error::Busy(_) => Self::ModelBusy,
+            Error::Transient(_) | Error::Replaced => Self::ModelFailed,
+            Error::Refused(_) => Self::ModelRefused,
         }
     }
 }

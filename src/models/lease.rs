@@ -1,107 +1,118 @@
-//! A turn on a host, through which every request to a model is made.
+//! A slot on a host, through which every request to a model is made.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::host::{Backend, Host, Outage};
-use super::scheduler::Seat;
-use super::{Error, Fingerprint, Message, Pool, Prompt, Reply, Wanted};
+use super::host::{Host, Outage};
+use super::queue::HeldSlot;
+use super::request::Request;
+use super::{Error, Model};
+use crate::prompt::{Fingerprint, Message, Prompt, Reply, ReplyKind, instructions};
 
 /// Loading takes seconds; finding the model loaded takes a fraction of one.
 const RELOADED: Duration = Duration::from_secs(1);
+/// The time for fewer tokens than this says little about a host's speed.
+const MEASURABLE_TOKENS: usize = 64;
 
 pub struct Lease {
-    pool: Arc<Pool>,
-    seat: Seat,
+    slot: HeldSlot,
+    model: Arc<Model>,
 }
 
 impl Lease {
-    pub(super) fn new(pool: Arc<Pool>, seat: Seat) -> Self {
-        Self { pool, seat }
+    pub(super) fn new(model: Arc<Model>, slot: HeldSlot) -> Self {
+        Self { slot, model }
     }
 
     fn host(&self) -> &Host {
-        &self.pool.hosts[self.seat.host]
+        &self.model.hosts[self.slot.id.host]
     }
 
-    pub fn is_from(&self, pool: &Arc<Pool>) -> bool {
-        Arc::ptr_eq(&self.pool, pool)
+    pub fn is_for(&self, model: &Arc<Model>) -> bool {
+        Arc::ptr_eq(&self.model, model)
     }
 
     /// The nominal tokens of `prompt` that this host would have to read.
     pub fn reread(&self, prompt: &Fingerprint) -> usize {
-        self.pool.scheduler.lock().reread(prompt, self.seat.host)
+        self.slot
+            .queue
+            .read(|scheduler| scheduler.reread(self.slot.id, prompt))
     }
 
     /// False until this process has sent the host something: it may hold anything.
     pub fn knows_cache(&self) -> bool {
-        self.pool.scheduler.lock().knows_cache(self.seat.host)
+        self.slot
+            .queue
+            .read(|scheduler| scheduler.knows_cache(self.slot.id))
     }
 
-    /// Prompt tokens a second.
-    pub fn reading_speed(&self) -> f64 {
-        *self.host().reading_speed.lock()
+    /// About what the host reads in a second.
+    pub fn tokens_a_second(&self) -> usize {
+        self.host().reading_speed() as usize
     }
 
     /// Resolves when a person is kept waiting.
-    pub async fn wanted(&self) {
-        loop {
-            let arrived = self.pool.arrived.notified();
-            if self.pool.people_waiting() > 0 {
-                return;
-            }
-            arrived.await;
-        }
+    pub async fn person_waiting(&self) {
+        self.slot
+            .queue
+            .until(|scheduler| scheduler.people_waiting() > 0)
+            .await;
     }
 
     /// Asks the model. `on_text` is given the whole reply so far each time that it grows.
     pub async fn chat(
         &self,
         prompt: &Prompt,
-        wanted: Wanted,
+        kind: ReplyKind,
         silence: Duration,
-        on_text: &mut (dyn FnMut(&str) + Send),
+        mut on_text: impl FnMut(&str) + Send,
     ) -> Result<Reply, Error> {
-        let profile = self.pool.known_profile().ok_or(Error::Replaced)?;
+        let profile = self.model.known_profile().ok_or(Error::Replaced)?;
+        let request = Request::new(&profile, &self.model.spec.settings, kind, silence);
         let mut print = prompt.fingerprint();
-        let (tokens, unread) = (print.tokens(), self.reread(&print));
+        let tokens = print.tokens();
+        let unread = self.reread(&print);
         // A prompt ends up cached even if the request is dropped.
-        self.pool
-            .scheduler
-            .lock()
-            .remember(self.seat, print.clone());
-        let request = profile.request(&self.pool.settings, wanted, silence);
-        let result = match &self.host().backend {
-            Backend::Ollama(ollama) => ollama.chat(&request, prompt, on_text).await,
-            Backend::Cloud(cloud) => cloud.chat(&request, prompt, on_text).await,
-        };
-        let mut reply = match result {
-            Ok(reply) => reply,
-            Err(error) => return Err(self.recover(error, prompt, request.context).await),
-        };
+        self.remember(print.clone());
 
+        let mut reported = 0;
+        let mut on_progress = |text: &str| {
+            self.host().note_heard();
+            if text.len() > reported {
+                reported = text.len();
+                on_text(text);
+            }
+        };
+        let mut reply = match self
+            .host()
+            .backend
+            .chat(&request, prompt, &mut on_progress)
+            .await
+        {
+            Ok(reply) => reply,
+            Err(error) => {
+                self.learn_from_failure(&error, prompt, &request).await;
+                return Err(error);
+            }
+        };
         print.push(&Message {
             calls: reply.calls.clone(),
             ..Message::assistant(reply.text.trim())
         });
-        self.pool.scheduler.lock().remember(self.seat, print);
+        self.remember(print);
+
         let usage = &mut reply.usage;
         // Some servers leave cached tokens out of their count, which would teach the wrong thing.
         if usage.prompt_tokens > tokens / 3 {
-            self.pool
+            self.model
                 .estimator
                 .lock()
                 .learn(prompt.size(), usage.prompt_tokens);
         }
-        usage
-            .cached_tokens
-            .get_or_insert(usage.prompt_tokens * (tokens - unread) / tokens.max(1));
-        if unread >= 64 {
-            // Quick to fall and slow to rise: a cache hit that we did not expect looks like great speed.
-            let mut speed = self.host().reading_speed.lock();
-            *speed = (unread as f64 / usage.prompt.as_secs_f64())
-                .min(*speed * 3.0)
-                .clamp(10.0, 20_000.0);
+        let expected_cached = usage.prompt_tokens * (tokens - unread) / tokens.max(1);
+        usage.cached_tokens.get_or_insert(expected_cached);
+        if unread >= MEASURABLE_TOKENS {
+            self.host().learn_reading_speed(unread, usage.prompt);
         }
         if usage.load > RELOADED {
             self.host().recheck.notify_one();
@@ -109,35 +120,61 @@ impl Lease {
         Ok(reply)
     }
 
-    async fn recover(&self, error: Error, prompt: &Prompt, context: usize) -> Error {
-        *self.pool.last_error.lock() = Some(error.clone());
-        match (&error, &self.host().backend) {
+    /// Has the host read about a second's worth more of `prompt`. No more than that, because Ollama
+    /// finishes reading whatever it has begun, and a person who comes meanwhile must wait. False if
+    /// no more than `spare` tokens were unread, so that nothing was sent.
+    pub async fn read_ahead(
+        &self,
+        prompt: &Prompt,
+        spare: usize,
+        silence: Duration,
+    ) -> Result<bool, Error> {
+        let print = prompt.fingerprint();
+        let unread = self.reread(&print);
+        if unread <= spare {
+            return Ok(false);
+        }
+        let mut slice = prompt.start(print.tokens() - unread + self.tokens_a_second());
+        slice.messages.push(Message::user(instructions::WARM_UP));
+        self.chat(&slice, ReplyKind::AtMost(1), silence, |_| {})
+            .await?;
+        Ok(true)
+    }
+
+    fn remember(&self, print: Fingerprint) {
+        self.slot
+            .queue
+            .change(|scheduler| scheduler.remember(self.slot.id, print));
+    }
+
+    async fn learn_from_failure(&self, error: &Error, prompt: &Prompt, request: &Request<'_>) {
+        *self.model.last_error.lock() = Some(error.clone());
+        let host = self.host();
+        match (error, host.backend.as_ollama()) {
             (Error::TooLong, _) => self
-                .pool
+                .model
                 .estimator
                 .lock()
-                .learn_overflow(prompt.size(), context),
-            (Error::Unreachable(_) | Error::Missing, Backend::Ollama(_)) => self.step_aside(&error),
-            (Error::Silent, Backend::Ollama(ollama)) => {
+                .learn_overflow(prompt.size(), request.context),
+            (Error::Unreachable(_) | Error::Missing, Some(_)) => self.mark_host_down(error),
+            // A host that answers other requests is not wedged. Only this request is.
+            (Error::Silent, Some(ollama)) if !host.was_heard_within(request.silence / 2) => {
                 // Unloading the model is what frees a wedged server.
-                if let Some(profile) = self.pool.known_profile() {
-                    ollama.unload(&profile.name).await;
-                }
-                self.step_aside(&error);
+                ollama.unload(request.model).await;
+                self.mark_host_down(error);
             }
-            // Its lack of memory or patience may be this host's alone.
-            (Error::OutOfMemory(_) | Error::Busy(_) | Error::Passing(_), _)
+            // The lack of memory or patience may be this host's alone.
+            (Error::OutOfMemory(_) | Error::Busy(_) | Error::Transient(_), _)
                 if self.others_are_up() =>
             {
-                self.step_aside(&error)
+                self.mark_host_down(error)
             }
             _ => {}
         }
-        error
     }
 
     fn others_are_up(&self) -> bool {
-        self.pool
+        self.model
             .hosts
             .iter()
             .filter(|host| host.outage().is_none())
@@ -145,16 +182,9 @@ impl Lease {
             > 1
     }
 
-    fn step_aside(&self, error: &Error) {
-        self.pool
-            .set_outage(self.seat.host, Some(Outage::Down(error.to_string())));
+    fn mark_host_down(&self, error: &Error) {
+        self.model
+            .set_outage(self.slot.id.host, Some(Outage::Down(error.to_string())));
         self.host().recheck.notify_one();
-    }
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        self.pool.scheduler.lock().release(self.seat);
-        self.pool.dispatch();
     }
 }

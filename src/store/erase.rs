@@ -3,63 +3,40 @@
 use std::sync::atomic::Ordering;
 
 use jiff::Timestamp;
-use sqlx::{AssertSqlSafe, query, query_scalar};
+use sqlx::{AssertSqlSafe, query, query_as, query_scalar, raw_sql};
 
+use super::open::BUSY_TIMEOUT;
 use super::{Result, Store};
-use crate::domain::{Id, Turn};
+use crate::domain::{ConversationId, Erase, TurnId};
 
 /// Deleted at a time, so that a big erasure holds nobody up.
 const BATCH: u32 = 100;
 
-/// Which turns go.
-#[derive(Clone, Copy, Debug)]
-pub enum Erase {
-    Turn(Id),
-    Person(Id),
-    /// With its threads and private conversations.
-    Channel(Id),
-    Guild(Id),
-    Before(Timestamp),
-}
-
-impl Erase {
-    pub fn covers(self, turn: &Turn) -> bool {
-        match self {
-            Self::Turn(id) => turn.id == id,
-            Self::Person(id) => turn.asker.id == id,
-            Self::Channel(id) => turn.place.is_among(&[id]),
-            Self::Guild(id) => turn.place.guild == Some(id),
-            Self::Before(_) => false,
+/// A condition on turns, one on schedules, and their parameter.
+fn conditions(what: Erase) -> (&'static str, Option<&'static str>, i64) {
+    match what {
+        Erase::Turn(id) => ("id = ?1", None, id.0),
+        Erase::Person(id) => ("asker = ?1", Some("asker = ?1"), id.0),
+        Erase::Channel(id) => {
+            let turns = "conversation = ?1 OR parent = ?1 OR (conversation < 0 AND channel = ?1)";
+            (turns, Some("channel = ?1 OR parent = ?1"), id.0)
         }
-    }
-
-    /// A condition on turns, one on schedules, and their parameter.
-    fn conditions(self) -> (&'static str, Option<&'static str>, i64) {
-        match self {
-            Self::Turn(id) => ("id = ?1", None, id.0),
-            Self::Person(id) => ("asker = ?1", Some("asker = ?1"), id.0),
-            Self::Channel(id) => {
-                let turns =
-                    "conversation = ?1 OR parent = ?1 OR (conversation < 0 AND channel = ?1)";
-                (turns, Some("channel = ?1 OR parent = ?1"), id.0)
-            }
-            Self::Guild(id) => ("guild = ?1", Some("guild = ?1"), id.0),
-            Self::Before(time) => ("asked_at < ?1 AND NOT pending", None, time.as_second()),
-        }
+        Erase::Guild(id) => ("guild = ?1", Some("guild = ?1"), id.0),
+        Erase::Before(time) => ("asked_at < ?1 AND NOT pending", None, time.as_second()),
     }
 }
 
 impl Store {
-    /// Returns the conversation of each turn that went. Triggers see to the index and the summaries.
-    pub async fn erase(&self, what: Erase) -> Result<Vec<Id>> {
-        let (turns, schedules, parameter) = what.conditions();
+    /// Returns the turns that went. Triggers see to the index and the summaries.
+    pub async fn erase(&self, what: Erase) -> Result<Vec<(TurnId, ConversationId)>> {
+        let (turns, schedules, parameter) = conditions(what);
         let mut erased = Vec::new();
         loop {
             let delete = format!(
-                "DELETE FROM turns WHERE id IN (SELECT id FROM turns WHERE {turns} LIMIT ?2) RETURNING conversation"
+                "DELETE FROM turns WHERE id IN (SELECT id FROM turns WHERE {turns} LIMIT ?2) RETURNING id, conversation"
             );
             let mut db = self.db().await?;
-            let batch: Vec<i64> = query_scalar(AssertSqlSafe(delete))
+            let batch: Vec<(i64, i64)> = query_as(AssertSqlSafe(delete))
                 .bind(parameter)
                 .bind(BATCH)
                 .fetch_all(&mut *db)
@@ -67,8 +44,10 @@ impl Store {
             if batch.is_empty() {
                 break;
             }
-            self.revise();
-            erased.extend(batch.into_iter().map(Id));
+            for (turn, conversation) in batch {
+                self.invalidate(ConversationId(conversation));
+                erased.push((TurnId(turn), ConversationId(conversation)));
+            }
         }
         if let Some(condition) = schedules {
             let delete = AssertSqlSafe(format!("DELETE FROM schedules WHERE {condition}"));
@@ -91,10 +70,17 @@ impl Store {
 
     /// Empties the write-ahead log, which still holds the old pages.
     pub async fn scrub(&self) -> Result<()> {
-        let is_being_read = query_scalar("PRAGMA wal_checkpoint(TRUNCATE)")
-            .fetch_one(&mut *self.db().await?)
+        let mut db = self.db().await?;
+        // A backup can read for minutes, and every question would wait behind this connection.
+        raw_sql("PRAGMA busy_timeout = 50")
+            .execute(&mut *db)
             .await?;
-        self.0.unscrubbed.store(is_being_read, Ordering::Relaxed);
+        let is_being_read = query_scalar("PRAGMA wal_checkpoint(TRUNCATE)")
+            .fetch_one(&mut *db)
+            .await;
+        let restore = format!("PRAGMA busy_timeout = {}", BUSY_TIMEOUT.as_millis());
+        raw_sql(AssertSqlSafe(restore)).execute(&mut *db).await?;
+        self.0.unscrubbed.store(is_being_read?, Ordering::Relaxed);
         Ok(())
     }
 

@@ -3,65 +3,53 @@
 use sqlx::{query, query_as, query_scalar};
 
 use super::turns::decode_or_skip;
-use super::{Result, Store};
-use crate::domain::{Id, Turn};
-
-#[derive(Clone, Debug, Default)]
-pub struct History {
-    pub conversation: Id,
-    /// The store's revision when this was read.
-    pub revision: u64,
-    pub persona: Option<String>,
-    pub summary: Option<String>,
-    /// Turns were summarised, but the summary went with one of them.
-    pub summary_lost: bool,
-    /// Turns up to this position have stubs for their big results.
-    pub stubbed_to: i64,
-    /// The turns after the summary, oldest first, each with its position.
-    pub turns: Vec<(i64, Turn)>,
-    reset_at: i64,
-    summarized_to: i64,
-}
-
-pub struct Recalled {
-    pub turn: Turn,
-    /// The question and the answer around the words that matched.
-    pub excerpt: String,
-}
+use super::{Result, Revision, Store};
+use crate::domain::{ConversationId, History, Position, Recalled, Turn, TurnId};
 
 impl Store {
     /// With the newest `most` turns at most.
-    pub async fn history(&self, conversation: Id, most: usize) -> Result<History> {
-        let revision = self.revision();
+    pub async fn history(
+        &self,
+        conversation: ConversationId,
+        most: usize,
+    ) -> Result<(History, Revision)> {
+        let revision = self.0.revisions.current(conversation);
+        // Without a persona of its own, a conversation takes that of its channel, and a thread that
+        // of its parent. Any of its turns says where it is.
         let select = query_as(
-            "SELECT persona, summary, reset_at, stubbed_to, summarized_to FROM conversations WHERE id = ?",
-        );
-        let row = select
-            .bind(conversation.0)
-            .fetch_optional(&mut *self.db().await?)
-            .await?;
+            "SELECT coalesce(
+                        own.persona,
+                        (SELECT persona FROM conversations WHERE id = place.channel),
+                        (SELECT persona FROM conversations WHERE id = place.parent)),
+                    own.summary, coalesce(own.reset_at, 0), coalesce(own.stubbed_to, 0),
+                    coalesce(own.summarized_to, 0)
+             FROM (SELECT 1)
+             LEFT JOIN conversations AS own ON own.id = ?1
+             LEFT JOIN (SELECT channel, parent FROM turns WHERE conversation = ?1 LIMIT 1) AS place");
         let (persona, summary, reset_at, stubbed_to, summarized_to): (
             _,
             Option<String>,
-            i64,
+            Position,
             _,
-            i64,
-        ) = row.unwrap_or_default();
-        // A summary from before a reset stays stored, for Undo.
-        let summarized = summarized_to > reset_at;
-        Ok(History {
+            Position,
+        ) = select
+            .bind(conversation.0)
+            .fetch_one(&mut *self.db().await?)
+            .await?;
+        let after = summarized_to.max(reset_at);
+        let history = History {
             conversation,
-            revision,
             persona,
-            summary_lost: summarized && summary.is_none(),
-            summary: summary.filter(|_| summarized),
-            stubbed_to,
+            // A summary from before a reset stays stored, for Undo.
+            summary: summary.filter(|_| summarized_to > reset_at),
             turns: self
-                .turns_between(conversation, summarized_to.max(reset_at), i64::MAX, most)
+                .turns_between(conversation, after, Position::MAX, most)
                 .await?,
+            stubbed_to,
             reset_at,
             summarized_to,
-        })
+        };
+        Ok((history, revision))
     }
 
     /// The newest `most` of the turns that the summary stands for.
@@ -69,7 +57,7 @@ impl Store {
         &self,
         history: &History,
         most: usize,
-    ) -> Result<Vec<(i64, Turn)>> {
+    ) -> Result<Vec<(Position, Turn)>> {
         self.turns_between(
             history.conversation,
             history.reset_at,
@@ -81,11 +69,11 @@ impl Store {
 
     async fn turns_between(
         &self,
-        conversation: Id,
-        after: i64,
-        until: i64,
+        conversation: ConversationId,
+        after: Position,
+        until: Position,
         most: usize,
-    ) -> Result<Vec<(i64, Turn)>> {
+    ) -> Result<Vec<(Position, Turn)>> {
         let select = query_as(
             "SELECT position, id, CAST(record AS BLOB) FROM turns
              WHERE conversation = ? AND position > ? AND position <= ? ORDER BY position DESC LIMIT ?",
@@ -103,12 +91,15 @@ impl Store {
             .collect())
     }
 
-    pub async fn last_used_conversation(&self) -> Result<Option<Id>> {
+    pub async fn last_used_conversation(&self) -> Result<Option<ConversationId>> {
         let select = query_scalar("SELECT conversation FROM turns ORDER BY id DESC LIMIT 1");
-        Ok(select.fetch_optional(&mut *self.db().await?).await?.map(Id))
+        Ok(select
+            .fetch_optional(&mut *self.db().await?)
+            .await?
+            .map(ConversationId))
     }
 
-    pub async fn stub_to(&self, conversation: Id, position: i64) -> Result<()> {
+    pub async fn stub_to(&self, conversation: ConversationId, position: Position) -> Result<()> {
         let upsert = query(
             "INSERT INTO conversations (id, stubbed_to) VALUES (?1, ?2)
              ON CONFLICT DO UPDATE SET stubbed_to = max(stubbed_to, ?2)",
@@ -122,16 +113,17 @@ impl Store {
     }
 
     /// Puts `summary`, written from the turns up to `saw`, in place of those up to `covers`.
-    /// False if the past has changed since `history` was read, for the summary might then hold what was erased.
-    pub async fn summarize(
+    /// False if `revision` is stale, for the summary might then hold what was erased.
+    pub async fn set_summary(
         &self,
-        history: &History,
+        conversation: ConversationId,
+        revision: &Revision,
         summary: &str,
-        covers: i64,
-        saw: i64,
+        covers: Position,
+        saw: Position,
     ) -> Result<bool> {
         let mut db = self.db().await?;
-        if self.revision() != history.revision {
+        if revision.is_stale() {
             return Ok(false);
         }
         let upsert = query(
@@ -140,17 +132,31 @@ impl Store {
                  summary_saw = max(summary_saw, ?4), stubbed_to = max(stubbed_to, ?4)",
         );
         upsert
-            .bind(history.conversation.0)
+            .bind(conversation.0)
             .bind(summary)
             .bind(covers)
             .bind(saw)
             .execute(&mut *db)
             .await?;
-        self.revise();
+        self.invalidate(conversation);
         Ok(true)
     }
 
-    pub async fn set_persona(&self, conversation: Id, persona: Option<&str>) -> Result<()> {
+    /// Its own, and not one that it takes from its channel.
+    pub async fn persona(&self, conversation: ConversationId) -> Result<Option<String>> {
+        let select =
+            query_scalar("SELECT persona FROM conversations WHERE id = ?").bind(conversation.0);
+        Ok(select
+            .fetch_optional(&mut *self.db().await?)
+            .await?
+            .flatten())
+    }
+
+    pub async fn set_persona(
+        &self,
+        conversation: ConversationId,
+        persona: Option<&str>,
+    ) -> Result<()> {
         let upsert = query(
             "INSERT INTO conversations (id, persona) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET persona = ?2",
         );
@@ -159,12 +165,12 @@ impl Store {
             .bind(persona)
             .execute(&mut *self.db().await?)
             .await?;
-        self.revise();
+        self.invalidate(conversation);
         Ok(())
     }
 
     /// Hides the past from the model. Returns the mark that undoes it, or none if there was nothing to hide.
-    pub async fn reset(&self, conversation: Id) -> Result<Option<i64>> {
+    pub async fn reset(&self, conversation: ConversationId) -> Result<Option<Position>> {
         let upsert = query_scalar(
             "INSERT INTO conversations (id, reset_at)
              SELECT ?1, max(coalesce((SELECT max(position) FROM turns WHERE conversation = ?1), 0),
@@ -177,12 +183,12 @@ impl Store {
             .fetch_all(&mut *self.db().await?)
             .await?
             .pop();
-        self.revise();
+        self.invalidate(conversation);
         Ok(mark)
     }
 
     /// False if that reset is no longer the latest.
-    pub async fn undo_reset(&self, conversation: Id, mark: i64) -> Result<bool> {
+    pub async fn undo_reset(&self, conversation: ConversationId, mark: Position) -> Result<bool> {
         // A summary written since knows nothing of what comes back, so it is to be written again.
         let update = query(
             "UPDATE conversations SET reset_at = reset_before, summary = iif(summarized_to > reset_at, NULL, summary)
@@ -195,12 +201,12 @@ impl Store {
             .await?
             .rows_affected()
             > 0;
-        self.revise();
+        self.invalidate(conversation);
         Ok(undone)
     }
 
     /// Whether `turn` is part of `conversation` since its last reset.
-    pub async fn is_in_reach(&self, conversation: Id, turn: Id) -> Result<bool> {
+    pub async fn is_in_reach(&self, conversation: ConversationId, turn: TurnId) -> Result<bool> {
         let select = query_scalar(
             "SELECT EXISTS (SELECT 1 FROM turns WHERE id = ?2 AND conversation = ?1 AND (position IS NULL
                  OR position > coalesce((SELECT reset_at FROM conversations WHERE id = ?1), 0)))",
@@ -213,7 +219,12 @@ impl Store {
     }
 
     /// The turns since the last reset that best match the words of `wanted`.
-    pub async fn recall(&self, conversation: Id, wanted: &str, most: u32) -> Result<Vec<Recalled>> {
+    pub async fn recall(
+        &self,
+        conversation: ConversationId,
+        wanted: &str,
+        most: u32,
+    ) -> Result<Vec<Recalled>> {
         let words: Vec<_> = wanted
             .split(|c: char| !c.is_alphanumeric())
             .filter(|word| !word.is_empty())

@@ -4,21 +4,22 @@ mod erase;
 mod facts;
 mod history;
 mod open;
+mod revision;
 mod schedules;
 mod turns;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::AtomicBool;
 
 use sqlx::SqliteConnection;
 use tokio::sync::{Mutex, MutexGuard};
 
-pub use self::erase::Erase;
-pub use self::facts::{Fact, Grant};
-pub use self::history::{History, Recalled};
-pub use self::open::{backup, private_folder, write_private};
-pub use self::schedules::Schedule;
+pub use self::facts::Fact;
+pub use self::open::{backup, migrator};
+pub use self::revision::Revision;
+use self::revision::Revisions;
 pub use self::turns::Pending;
+use crate::domain::ConversationId;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -67,7 +68,8 @@ pub struct Store(Arc<Inner>);
 
 struct Inner {
     connection: Mutex<Option<SqliteConnection>>,
-    revision: AtomicU64,
+    revisions: Revisions,
+    /// Whether the write-ahead log may still hold what was erased.
     unscrubbed: AtomicBool,
     _lock: Option<std::fs::File>,
 }
@@ -78,13 +80,8 @@ impl Store {
             .map_err(|_| sqlx::Error::PoolClosed.into())
     }
 
-    /// Rises whenever the past changes by more than a new turn, so that a reader can tell that its copy is stale.
-    pub fn revision(&self) -> u64 {
-        self.0.revision.load(Ordering::Relaxed)
-    }
-
-    fn revise(&self) {
-        self.0.revision.fetch_add(1, Ordering::Relaxed);
+    fn invalidate(&self, conversation: ConversationId) {
+        self.0.revisions.invalidate(conversation);
     }
 
     /// Makes what has been written survive a power cut. Any write survives the death of the process.

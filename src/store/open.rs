@@ -1,70 +1,109 @@
 //! Opening, migrating and copying the database, in files that only their owner can read.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqlx::migrate::{MigrateError, Migrator};
+use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{ConnectOptions, Connection, SqliteConnection};
+use sqlx::{ConnectOptions, Connection, SqlSafeStr, SqliteConnection};
 
 use super::{Error, Inner, Result, Store};
+use crate::private_files;
 
-static MIGRATIONS: Migrator = sqlx::migrate!();
+/// How long a write waits for another program to let go of the database.
+pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// In order. They are listed here because sqlx's macro would have SQLite compiled twice.
+const MIGRATIONS: [(&str, &str); 2] = [
+    ("turns", include_str!("../../migrations/0001_turns.sql")),
+    ("reasons", include_str!("../../migrations/0002_reasons.sql")),
+];
+
+pub fn migrator() -> Migrator {
+    let migration = |(version, (name, sql)): (i64, (&'static str, &'static str))| {
+        Migration::new(
+            version,
+            name.into(),
+            MigrationType::Simple,
+            sql.into_sql_str(),
+            false,
+        )
+    };
+    Migrator::with_migrations((1..).zip(MIGRATIONS).map(migration).collect())
+}
 
 impl Store {
     /// For the daemon, of which only one may run on a database.
     pub async fn open_alone(path: &Path) -> Result<Self> {
-        let lock = private_file(&path.with_extension("lock"))?;
+        let lock = private_files::open(&path.with_extension("lock"))?;
         match lock.try_lock() {
-            Ok(()) => Self::connect(file_options(path)?, Some(lock)).await,
+            Ok(()) => Self::migrate(file_options(path)?, Some(lock)).await,
             Err(TryLockError::WouldBlock) => Err(Error::InUse),
             Err(TryLockError::Error(error)) => Err(error.into()),
         }
     }
 
     pub async fn open(path: &Path) -> Result<Self> {
-        Self::connect(file_options(path)?, None).await
+        Self::migrate(file_options(path)?, None).await
+    }
+
+    /// For checking it and reading its facts. It is not migrated, since an older daemon may be
+    /// running on it. None if nothing has been stored there yet.
+    pub async fn open_as_it_is(path: &Path) -> Result<Option<Self>> {
+        if !path.exists() {
+            return Ok(None);
+        }
+        let (db, version) = connect(file_options(path)?).await?;
+        Ok(version.map(|_| Self::new(db, None)))
     }
 
     pub async fn in_memory() -> Result<Self> {
-        Self::connect("sqlite::memory:".parse()?, None).await
+        Self::migrate("sqlite::memory:".parse()?, None).await
     }
 
-    async fn connect(options: SqliteConnectOptions, lock: Option<File>) -> Result<Self> {
-        let mut db = options
-            .busy_timeout(Duration::from_secs(2))
-            .disable_statement_logging()
-            .connect()
-            .await?;
-        recognise(&mut db).await?;
-        let habits =
+    async fn migrate(options: SqliteConnectOptions, lock: Option<File>) -> Result<Self> {
+        let (mut db, _) = connect(options).await?;
+        let pragmas =
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;
                       PRAGMA cache_size = -1024; PRAGMA journal_size_limit = 8388608";
-        sqlx::raw_sql(habits).execute(&mut db).await?;
-        MIGRATIONS.run(&mut db).await.map_err(|error| match error {
+        sqlx::raw_sql(pragmas).execute(&mut db).await?;
+        migrator().run(&mut db).await.map_err(|error| match error {
             MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => error.into(),
             other => Error::Other(other.into()),
         })?;
-        Ok(Self(Arc::new(Inner {
+        Ok(Self::new(db, lock))
+    }
+
+    fn new(db: SqliteConnection, lock: Option<File>) -> Self {
+        Self(Arc::new(Inner {
             connection: Some(db).into(),
-            revision: 0.into(),
+            revisions: Default::default(),
             unscrubbed: true.into(),
             _lock: lock,
-        })))
+        }))
     }
 }
 
+/// Also returns the number of its last migration.
+async fn connect(options: SqliteConnectOptions) -> Result<(SqliteConnection, Option<i64>)> {
+    let options = options
+        .busy_timeout(BUSY_TIMEOUT)
+        .disable_statement_logging();
+    let mut db = options.connect().await?;
+    let version = recognise(&mut db).await?;
+    Ok((db, version))
+}
+
 /// Only reads, so that a file which is not ours to change is left as it was.
-async fn recognise(db: &mut SqliteConnection) -> Result<()> {
+async fn recognise(db: &mut SqliteConnection) -> Result<Option<i64>> {
     let tables: Vec<String> = sqlx::query_scalar("SELECT name FROM sqlite_schema")
         .fetch_all(&mut *db)
         .await?;
     if tables.is_empty() {
-        return Ok(());
+        return Ok(None);
     }
     if !tables.iter().any(|table| table == "_sqlx_migrations") {
         return Err(Error::Foreign);
@@ -72,17 +111,17 @@ async fn recognise(db: &mut SqliteConnection) -> Result<()> {
     let version: Option<i64> = sqlx::query_scalar("SELECT max(version) FROM _sqlx_migrations")
         .fetch_one(db)
         .await?;
-    if version > MIGRATIONS.iter().map(|migration| migration.version).max() {
+    if version > Some(MIGRATIONS.len() as i64) {
         Err(Error::Newer)
     } else {
-        Ok(())
+        Ok(version)
     }
 }
 
 fn file_options(path: &Path) -> Result<SqliteConnectOptions> {
     // SQLite gives its side files the permissions of this one. Closing an open database's file would drop its locks.
     if !path.exists() {
-        private_file(path)?;
+        private_files::open(path)?;
     }
     Ok(SqliteConnectOptions::new().filename(path))
 }
@@ -110,27 +149,4 @@ pub async fn backup(database: &Path, target: &Path) -> Result<()> {
     }
     file.sync_all()?;
     Ok(db.close().await?)
-}
-
-pub fn private_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
-}
-
-fn private_file(path: &Path) -> io::Result<File> {
-    path.parent().map(private_folder).transpose()?;
-    OpenOptions::new()
-        .append(true)
-        .create(true)
-        .mode(0o600)
-        .open(path)
-}
-
-/// Replaces a file in one step.
-pub fn write_private(path: &Path, content: &[u8]) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(Path::new("."));
-    private_folder(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(content)?;
-    draft.as_file().sync_all()?;
-    Ok(draft.persist(path).map(drop)?)
 }

@@ -1,25 +1,11 @@
 //! Questions that are asked later, once or again and again.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+
 use sqlx::{query, query_as};
 
 use super::{Result, Store};
-use crate::domain::{Id, Person, Place};
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Schedule {
-    #[serde(skip)]
-    pub id: Id,
-    #[serde(skip)]
-    pub due: Timestamp,
-    pub asker: Person,
-    pub place: Place,
-    pub task: String,
-    /// A cron pattern, if it repeats.
-    pub repeat: Option<String>,
-    pub time_zone: String,
-}
+use crate::domain::{Schedule, ScheduleId};
 
 impl Store {
     pub async fn add_schedule(&self, schedule: &Schedule) -> Result<()> {
@@ -43,7 +29,7 @@ impl Store {
             let schedule = serde_json::from_str(&record)
                 .inspect_err(|_| tracing::warn!(id, "skipped an unreadable schedule"));
             Some(Schedule {
-                id: Id(id),
+                id: ScheduleId(id),
                 due: Timestamp::from_second(due).ok()?,
                 ..schedule.ok()?
             })
@@ -52,7 +38,7 @@ impl Store {
     }
 
     /// With no next time, the schedule is removed.
-    pub async fn reschedule(&self, id: Id, next: Option<Timestamp>) -> Result<()> {
+    pub async fn reschedule(&self, id: ScheduleId, next: Option<Timestamp>) -> Result<()> {
         let change = match next {
             Some(due) => query("UPDATE schedules SET due = ? WHERE id = ?").bind(due.as_second()),
             None => query("DELETE FROM schedules WHERE id = ?"),

@@ -3,7 +3,7 @@
 use sqlx::{Connection, query, query_as, query_scalar};
 
 use super::{Result, Store};
-use crate::domain::{Blob, Id, Material, Turn};
+use crate::domain::{Blob, ChannelId, Material, MessageId, SourceId, Turn, TurnId, UserId};
 
 /// A turn whose ending has not been shown.
 pub struct Pending {
@@ -13,7 +13,7 @@ pub struct Pending {
 
 pub(super) fn decode(id: i64, record: &str) -> Result<Turn> {
     Ok(Turn {
-        id: Id(id),
+        id: TurnId(id),
         ..serde_json::from_str(record)?
     })
 }
@@ -27,7 +27,7 @@ pub(super) fn decode_or_skip(id: i64, record: &[u8]) -> Option<Turn> {
 
 impl Store {
     /// Records a new turn with its blobs, and returns its id, unless its source was seen before.
-    pub async fn claim(&self, turn: &Turn, blobs: &[Blob]) -> Result<Option<Id>> {
+    pub async fn insert(&self, turn: &Turn, blobs: &[Blob]) -> Result<Option<TurnId>> {
         let insert = query_scalar(
             "INSERT INTO turns (source, conversation, channel, parent, guild, asker, asked_at, record)
              SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8 WHERE NOT EXISTS (SELECT 1 FROM dismissed WHERE source = ?1)
@@ -44,19 +44,19 @@ impl Store {
         .bind(serde_json::to_string(turn)?);
         let mut db = self.db().await?;
         if blobs.is_empty() {
-            return Ok(insert.fetch_all(&mut *db).await?.pop().map(Id));
+            return Ok(insert.fetch_all(&mut *db).await?.pop().map(TurnId));
         }
-        let mut together = db.begin().await?;
-        let Some(id) = insert.fetch_all(&mut *together).await?.pop().map(Id) else {
+        let mut transaction = db.begin().await?;
+        let Some(id) = insert.fetch_all(&mut *transaction).await?.pop().map(TurnId) else {
             return Ok(None);
         };
-        put_blobs(&mut together, id, blobs).await?;
-        together.commit().await?;
+        put_blobs(&mut transaction, id, blobs).await?;
+        transaction.commit().await?;
         Ok(Some(id))
     }
 
     /// Notes that `source` will not be answered.
-    pub async fn dismiss(&self, source: Id) -> Result<()> {
+    pub async fn dismiss(&self, source: SourceId) -> Result<()> {
         let insert = query(
             "INSERT OR IGNORE INTO dismissed (source) SELECT ?1 WHERE NOT EXISTS (SELECT 1 FROM turns WHERE source = ?1)",
         );
@@ -67,7 +67,7 @@ impl Store {
         Ok(())
     }
 
-    pub async fn undismiss(&self, source: Id) -> Result<()> {
+    pub async fn undismiss(&self, source: SourceId) -> Result<()> {
         query("DELETE FROM dismissed WHERE source = ?")
             .bind(source.0)
             .execute(&mut *self.db().await?)
@@ -75,7 +75,7 @@ impl Store {
         Ok(())
     }
 
-    pub async fn has_seen(&self, source: Id) -> Result<bool> {
+    pub async fn has_seen(&self, source: SourceId) -> Result<bool> {
         let seen = query_scalar(
             "SELECT EXISTS (SELECT 1 FROM turns WHERE source = ?1) OR EXISTS (SELECT 1 FROM dismissed WHERE source = ?1)",
         );
@@ -86,10 +86,10 @@ impl Store {
     }
 
     /// Writes a turn that has not ended.
-    pub async fn save(&self, id: Id, record: String) -> Result<()> {
+    pub async fn save(&self, turn: &Turn) -> Result<()> {
         query("UPDATE turns SET record = ? WHERE id = ?")
-            .bind(record)
-            .bind(id.0)
+            .bind(serde_json::to_string(turn)?)
+            .bind(turn.id.0)
             .execute(&mut *self.db().await?)
             .await?;
         Ok(())
@@ -118,24 +118,34 @@ impl Store {
         Ok(())
     }
 
-    /// Writes an ended turn whose question was edited.
+    /// Writes a turn whose question was edited, and leaves no trace of the old question.
     pub async fn amend(&self, turn: &Turn, blobs: &[Blob]) -> Result<()> {
         self.keep_blobs(turn.id, blobs).await?;
-        self.revise();
-        self.finish(turn).await?;
+        if turn.ending.is_some() {
+            self.finish(turn).await?;
+            self.invalidate(turn.conversation());
+        } else {
+            self.save(turn).await?;
+        }
         self.drop_unused_blobs(turn).await?;
         self.scrub().await
     }
 
-    /// Takes a turn out of the history, to be answered again.
-    pub async fn reopen(&self, turn: &Turn) -> Result<()> {
-        self.revise();
-        query("UPDATE turns SET record = ?, words = NULL, position = NULL, pending = 1, crashes = 0 WHERE id = ?")
-            .bind(serde_json::to_string(turn)?)
-            .bind(turn.id.0)
+    /// Takes a turn out of the history, to be answered again. False if it has been erased.
+    pub async fn reopen(&self, turn: &Turn) -> Result<bool> {
+        let update = query(
+            "UPDATE turns SET record = ?, words = NULL, position = NULL, pending = 1, crashes = 0
+             WHERE id = ?",
+        );
+        let update = update.bind(serde_json::to_string(turn)?).bind(turn.id.0);
+        let reopened = update
             .execute(&mut *self.db().await?)
-            .await?;
-        self.drop_unused_blobs(turn).await
+            .await?
+            .rows_affected()
+            > 0;
+        self.invalidate(turn.conversation());
+        self.drop_unused_blobs(turn).await?;
+        Ok(reopened)
     }
 
     async fn drop_unused_blobs(&self, turn: &Turn) -> Result<()> {
@@ -156,12 +166,12 @@ impl Store {
             .bind(serde_json::to_string(&used)?)
             .execute(&mut *self.db().await?)
             .await?;
-        self.revise();
+
         Ok(())
     }
 
     /// A turn, with the bytes of its files.
-    pub async fn turn(&self, id: Id) -> Result<Option<Turn>> {
+    pub async fn turn(&self, id: TurnId) -> Result<Option<Turn>> {
         let select = query_scalar::<_, String>("SELECT record FROM turns WHERE id = ?").bind(id.0);
         let Some(record) = select.fetch_optional(&mut *self.db().await?).await? else {
             return Ok(None);
@@ -181,16 +191,21 @@ impl Store {
         Ok(turn)
     }
 
-    /// The turn that `message` asked.
-    pub async fn turn_asked_by(&self, message: Id) -> Result<Option<Id>> {
-        let select = query_scalar("SELECT id FROM turns WHERE source = ?").bind(message.0);
-        Ok(select.fetch_optional(&mut *self.db().await?).await?.map(Id))
+    pub async fn turn_asked_by(&self, source: SourceId) -> Result<Option<TurnId>> {
+        let select = query_scalar("SELECT id FROM turns WHERE source = ?").bind(source.0);
+        Ok(select
+            .fetch_optional(&mut *self.db().await?)
+            .await?
+            .map(TurnId))
     }
 
     /// The turn that `message` shows.
-    pub async fn turn_shown_by(&self, message: Id) -> Result<Option<Id>> {
+    pub async fn turn_shown_by(&self, message: MessageId) -> Result<Option<TurnId>> {
         let select = query_scalar("SELECT turn FROM replies WHERE message = ?").bind(message.0);
-        Ok(select.fetch_optional(&mut *self.db().await?).await?.map(Id))
+        Ok(select
+            .fetch_optional(&mut *self.db().await?)
+            .await?
+            .map(TurnId))
     }
 
     /// Whether nothing has been asked in its conversation, and no reset made, since this turn.
@@ -210,10 +225,10 @@ impl Store {
     /// One person's turns after the id `after`, oldest first.
     pub async fn turns_of(
         &self,
-        asker: Id,
-        after: Id,
+        asker: UserId,
+        after: TurnId,
         most: u32,
-    ) -> Result<Vec<(Id, Option<Turn>)>> {
+    ) -> Result<Vec<(TurnId, Option<Turn>)>> {
         let select = query_as(
             "SELECT id, CAST(record AS BLOB) FROM turns WHERE asker = ? AND id > ? ORDER BY id LIMIT ?",
         );
@@ -225,11 +240,11 @@ impl Store {
             .await?;
         Ok(rows
             .iter()
-            .map(|(id, record)| (Id(*id), decode_or_skip(*id, record)))
+            .map(|(id, record)| (TurnId(*id), decode_or_skip(*id, record)))
             .collect())
     }
 
-    pub async fn keep_blobs(&self, turn: Id, blobs: &[Blob]) -> Result<()> {
+    pub async fn keep_blobs(&self, turn: TurnId, blobs: &[Blob]) -> Result<()> {
         if blobs.is_empty() {
             Ok(())
         } else {
@@ -237,7 +252,7 @@ impl Store {
         }
     }
 
-    async fn blob(&self, turn: Id, number: u32) -> Result<Vec<u8>> {
+    async fn blob(&self, turn: TurnId, number: u32) -> Result<Vec<u8>> {
         let select = query_scalar("SELECT data FROM blobs WHERE turn = ? AND number = ?")
             .bind(turn.0)
             .bind(number);
@@ -248,7 +263,7 @@ impl Store {
     }
 
     /// All of a material's text, also where the turn holds only its start.
-    pub async fn whole_text(&self, turn: Id, material: &Material) -> Result<String> {
+    pub async fn whole_text(&self, turn: TurnId, material: &Material) -> Result<String> {
         if material.is_whole() {
             return Ok(material.text.clone());
         }
@@ -274,8 +289,8 @@ impl Store {
         Ok(pending)
     }
 
-    /// Raised before a recovered turn is worked on, and lowered again if the process then stops in good order.
-    pub async fn set_crashes(&self, turn: Id, crashes: u32) -> Result<()> {
+    /// How many deaths of the process this turn is suspected of.
+    pub async fn set_crashes(&self, turn: TurnId, crashes: u32) -> Result<()> {
         query("UPDATE turns SET crashes = ? WHERE id = ?")
             .bind(crashes)
             .bind(turn.0)
@@ -284,18 +299,18 @@ impl Store {
         Ok(())
     }
 
-    pub async fn replies(&self, turn: Id) -> Result<Vec<Id>> {
+    pub async fn replies(&self, turn: TurnId) -> Result<Vec<MessageId>> {
         let select =
             query_scalar("SELECT message FROM replies WHERE turn = ? ORDER BY part").bind(turn.0);
         Ok(select
             .fetch_all(&mut *self.db().await?)
             .await?
             .into_iter()
-            .map(Id)
+            .map(MessageId)
             .collect())
     }
 
-    pub async fn add_reply(&self, turn: Id, part: usize, message: Id) -> Result<()> {
+    pub async fn add_reply(&self, turn: TurnId, part: usize, message: MessageId) -> Result<()> {
         let insert =
             query("INSERT OR REPLACE INTO replies SELECT ?, id, ? FROM turns WHERE id = ?");
         insert
@@ -307,7 +322,7 @@ impl Store {
         Ok(())
     }
 
-    pub async fn remove_reply(&self, message: Id) -> Result<()> {
+    pub async fn remove_reply(&self, message: MessageId) -> Result<()> {
         query("DELETE FROM replies WHERE message = ?")
             .bind(message.0)
             .execute(&mut *self.db().await?)
@@ -316,25 +331,25 @@ impl Store {
     }
 
     /// Notes that nothing more is owed for an ended turn.
-    pub async fn settle(&self, turn: Id) -> Result<()> {
+    pub async fn mark_shown(&self, turn: TurnId) -> Result<()> {
         let update = query("UPDATE turns SET pending = 0 WHERE id = ? AND position IS NOT NULL");
         update.bind(turn.0).execute(&mut *self.db().await?).await?;
         Ok(())
     }
 
     /// DM channels that have been used. Discord does not list them.
-    pub async fn direct_channels(&self) -> Result<Vec<Id>> {
+    pub async fn direct_channels(&self) -> Result<Vec<ChannelId>> {
         let select = query_scalar("SELECT DISTINCT channel FROM turns WHERE guild IS NULL");
         Ok(select
             .fetch_all(&mut *self.db().await?)
             .await?
             .into_iter()
-            .map(Id)
+            .map(ChannelId)
             .collect())
     }
 }
 
-async fn put_blobs(db: &mut sqlx::SqliteConnection, turn: Id, blobs: &[Blob]) -> Result<()> {
+async fn put_blobs(db: &mut sqlx::SqliteConnection, turn: TurnId, blobs: &[Blob]) -> Result<()> {
     for (number, data) in blobs {
         // The first text kept under a number is the whole one.
         let insert = query("INSERT OR IGNORE INTO blobs SELECT id, ?, ? FROM turns WHERE id = ?");

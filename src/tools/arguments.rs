@@ -2,13 +2,14 @@
 
 use serde_json::Value;
 
-use super::{Tool, names, signature};
+use super::{Tool, names};
 use crate::domain::Arguments;
+use crate::prompt::{ToolError, schema::signature};
 use crate::text;
 
 const DEEPEST: usize = 32;
 
-pub fn check(tool: &Tool, arguments: Arguments) -> Result<Arguments, String> {
+pub fn check(tool: &Tool, arguments: Arguments) -> Result<Arguments, ToolError> {
     let schema = Value::Object((*tool.schema).clone());
     let mut mended = Value::Object(unwrapped(arguments, &schema));
     mend(&mut mended, &schema, &schema, 0);
@@ -33,11 +34,10 @@ pub fn check(tool: &Tool, arguments: Arguments) -> Result<Arguments, String> {
         .collect();
     match mended {
         Value::Object(mended) if problems.is_empty() => Ok(mended),
-        _ => Err(format!(
-            "Wrong arguments: {}. Call it again as {}",
-            problems.join("; "),
-            signature(tool)
-        )),
+        _ => Err(ToolError::WrongArguments {
+            problems,
+            signature: signature(tool),
+        }),
     }
 }
 
@@ -166,9 +166,11 @@ fn mend(value: &mut Value, schema: &Value, root: &Value, depth: usize) {
                     .for_each(|item| mend(item, &schema["items"], root, depth + 1));
             }
         }
-        Value::Object(fields) => part("properties")
-            .into_iter()
-            .for_each(|schema| mend_fields(fields, schema, root, depth)),
+        Value::Object(fields) => {
+            if let Some(schema) = part("properties") {
+                mend_fields(fields, schema, root, depth);
+            }
+        }
         _ => {}
     }
 }
@@ -180,7 +182,7 @@ fn mend_fields(fields: &mut Arguments, schema: &Value, root: &Value, depth: usiz
     let written = std::mem::take(fields);
     for (key, mut value) in written.clone() {
         let alike = properties.keys().filter(|name| {
-            names::essence(name) == names::essence(&key) && !written.contains_key(*name)
+            names::normalized(name) == names::normalized(&key) && !written.contains_key(*name)
         });
         let key = if properties.contains_key(&key) {
             key

@@ -1,28 +1,22 @@
 //! The tools on offer, in a fixed order.
 
+use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
-use serde_json::{Value, json};
-
 use super::search::Index;
-use super::{Builtin, Description, Listing, Server, names, policy};
+use super::{Builtin, Listing, ResourceInfo, Server, names, policy};
 use crate::config::{Config, secrets};
-use crate::domain::Arguments;
+use crate::domain::ToolDefinition;
+use crate::prompt::ToolError;
+use crate::prompt::builtins::{self, CallTool, READ_RESOURCE, ToolArguments};
 use crate::text;
 
 const LONGEST_DESCRIPTION: usize = 2000;
 const LONGEST_INSTRUCTIONS: usize = 2000;
 
+/// A definition, and the means to run it.
 pub struct Tool {
-    /// As it is offered to the model.
-    pub name: String,
-    pub server: Option<String>,
-    /// As its server calls it.
-    pub title: String,
-    pub description: String,
-    pub schema: Arc<Arguments>,
-    pub read_only: bool,
-    pub closed_world: bool,
+    pub definition: ToolDefinition,
     pub(super) runner: Runner,
     pub(super) validator: OnceLock<Option<jsonschema::Validator>>,
 }
@@ -30,77 +24,30 @@ pub struct Tool {
 pub(super) enum Runner {
     BuiltIn(Arc<dyn Builtin>),
     Mcp(Arc<Server>),
-    /// Stands for a server's resources, which the model could not otherwise reach.
+
     Resources(Arc<Server>),
 }
 
 impl Tool {
-    /// The title of the tool that stands for a server's resources.
-    pub const READ_RESOURCE: &str = "read_resource";
-
-    pub(super) fn built_in(builtin: Arc<dyn Builtin>) -> Self {
-        let Description {
-            name,
-            purpose,
-            properties,
-            required,
-            read_only,
-        } = builtin.describe();
-        let tool = Self::new(
-            name,
-            purpose,
-            object(properties, required),
-            Runner::BuiltIn(builtin),
-        );
+    fn new(definition: ToolDefinition, runner: Runner) -> Self {
         Self {
-            read_only,
-            closed_world: true,
-            ..tool
-        }
-    }
-
-    fn new(title: &str, description: &str, schema: Arc<Arguments>, runner: Runner) -> Self {
-        Self {
-            name: title.into(),
-            server: None,
-            title: title.into(),
-            description: text::clip(secrets::redact(description).trim(), LONGEST_DESCRIPTION)
-                .into(),
-            schema,
-            read_only: false,
-            closed_world: false,
+            definition,
             runner,
             validator: OnceLock::new(),
         }
     }
 
-    /// Changes whenever the server changes what the tool is said to do.
-    pub fn definition(&self) -> u64 {
-        let mut all = json!([
-            self.server,
-            self.title,
-            self.description,
-            self.schema,
-            self.read_only,
-            self.closed_world
-        ]);
-        all.sort_all_objects();
-        text::digest(&all.to_string())
+    pub(super) fn built_in(builtin: Arc<dyn Builtin>) -> Arc<Self> {
+        Self::new(builtin.definition(), Runner::BuiltIn(builtin)).into()
     }
 }
 
-fn object(properties: Value, required: &[&str]) -> Arc<Arguments> {
-    let entries = [
-        ("type", "object".into()),
-        ("properties", properties),
-        ("required", json!(required)),
-    ];
-    Arc::new(
-        entries
-            .into_iter()
-            .map(|(key, value)| (key.into(), value))
-            .collect(),
-    )
+impl Deref for Tool {
+    type Target = ToolDefinition;
+
+    fn deref(&self) -> &ToolDefinition {
+        &self.definition
+    }
 }
 
 pub struct Catalog {
@@ -122,9 +69,10 @@ impl Catalog {
             let listing = server.listing();
             let mut own = tools_of(server, &listing);
             let offered = names::offered(&prefix, own.iter().map(|tool| tool.title.as_str()));
-            own.iter_mut().zip(offered).for_each(|(tool, name)| {
-                (tool.name, tool.server) = (name, Some(server.name.clone()))
-            });
+            for (tool, name) in own.iter_mut().zip(offered) {
+                tool.definition.name = name;
+                tool.definition.server = Some(server.name.clone());
+            }
             own.retain(|tool| policy::is_offered(rules, &tool.title));
             if !own.is_empty() && !listing.instructions.is_empty() {
                 let said = secrets::redact(&listing.instructions);
@@ -150,17 +98,30 @@ impl Catalog {
     /// The tool that `written` stands for beyond doubt: small models drop prefixes and change separators.
     pub fn find(&self, written: &str) -> Option<&Arc<Tool>> {
         self.get(written).or_else(|| {
-            let wanted = names::essence(written.trim_start_matches("functions."));
+            let wanted = names::normalized(written.trim_start_matches("functions."));
             let is_meant = |tool: &&Arc<Tool>| {
                 [&tool.name, &tool.title]
                     .iter()
-                    .any(|name| names::essence(name) == wanted)
+                    .any(|name| names::normalized(name) == wanted)
             };
             let mut meant = self.tools.iter().filter(is_meant);
             meant
                 .next()
                 .filter(|_| !wanted.is_empty() && meant.next().is_none())
         })
+    }
+
+    /// Whether a call of this name, written as text, is meant as a call.
+    pub fn is_callable(&self, written: &str) -> bool {
+        written == CallTool::NAME || self.find(written).is_some()
+    }
+
+    pub fn no_such_tool(&self, written: &str) -> ToolError {
+        let nearest = text::nearest(written, self.tools.iter().map(|tool| tool.name.as_str()));
+        ToolError::NoSuchTool {
+            name: written.into(),
+            nearest: nearest.into_iter().take(3).map(String::from).collect(),
+        }
     }
 
     /// Servers' tools, each with its score, the best first.
@@ -186,34 +147,27 @@ fn tools_of(server: &Arc<Server>, listing: &Listing) -> Vec<Tool> {
                 .as_deref()
                 .or(tool.title.as_deref())
                 .unwrap_or_default();
-            Tool {
+            let definition = ToolDefinition {
+                title: tool.name.to_string(),
+                description: text::clip(secrets::redact(description).trim(), LONGEST_DESCRIPTION)
+                    .into(),
+                schema: tool.input_schema.clone(),
                 read_only: hints.and_then(|hints| hints.read_only_hint) == Some(true),
                 closed_world: hints.and_then(|hints| hints.open_world_hint) == Some(false),
-                ..Tool::new(
-                    &tool.name,
-                    description,
-                    tool.input_schema.clone(),
-                    Runner::Mcp(server.clone()),
-                )
-            }
+                ..ToolDefinition::default()
+            };
+            Tool::new(definition, Runner::Mcp(server.clone()))
         });
     let mut tools: Vec<_> = listed.collect();
-    if !listing.resources.is_empty() && !seen.contains(Tool::READ_RESOURCE) {
-        let schema = object(json!({"uri": {"type": "string"}}), &[]);
-        let purpose = "Read one of this server's resources. Without a uri, list them.";
-        tools.push(Tool {
-            read_only: true,
+    if !listing.resources.is_empty() && !seen.contains(READ_RESOURCE) {
+        let definition = ToolDefinition {
             closed_world: !listing
                 .resources
                 .iter()
-                .any(super::ResourceInfo::may_reach_the_web),
-            ..Tool::new(
-                Tool::READ_RESOURCE,
-                purpose,
-                schema,
-                Runner::Resources(server.clone()),
-            )
-        });
+                .any(ResourceInfo::may_reach_the_web),
+            ..builtins::read_resource()
+        };
+        tools.push(Tool::new(definition, Runner::Resources(server.clone())));
     }
     tools
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::config::{self, Config, ORDINARY_VARIABLES, Server};
 
-/// If `server` is given a path that holds, or lies within, what members must not read: which of those things.
+/// If `server` is given a path that is or holds something that members must not read, this names it.
 pub fn exposure(server: &Server, config: &Config) -> Option<String> {
     let variables = server
         .env

@@ -34,7 +34,7 @@ pub fn offered<'a>(prefix: &str, titles: impl Iterator<Item = &'a str>) -> Vec<S
 }
 
 /// What is left of a name without its case and separators.
-pub fn essence(name: &str) -> String {
+pub fn normalized(name: &str) -> String {
     name.chars()
         .filter(|c| c.is_alphanumeric())
         .flat_map(char::to_lowercase)

@@ -4,18 +4,16 @@ use std::fmt;
 
 use wildmatch::WildMatch;
 
-use super::Tool;
 use crate::config::Server;
-use crate::domain::Approver;
 use crate::domain::access::Audience;
-use crate::store::Grant;
+use crate::domain::{Approver, Grant, ToolDefinition};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict {
     Runs(Reason),
     Asks(Approver, Reason),
     /// Not for this person, or not here.
-    Closed,
+    Unavailable,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,7 +34,7 @@ impl fmt::Display for Verdict {
             Self::Runs(reason) => ("runs unasked", reason),
             Self::Asks(Approver::Asker, _) => return f.write_str("the asker confirms"),
             Self::Asks(_, reason) => ("asks first", reason),
-            Self::Closed => return f.write_str("not available here"),
+            Self::Unavailable => return f.write_str("not available here"),
         };
         let why = match reason {
             Reason::BuiltIn => "built in",
@@ -52,14 +50,18 @@ impl fmt::Display for Verdict {
     }
 }
 
-fn names(patterns: &[String], title: &str) -> bool {
+fn any_matches(patterns: &[String], title: &str) -> bool {
     patterns
         .iter()
         .any(|pattern| WildMatch::new(pattern).matches(title))
 }
 
 pub(super) fn is_offered(rules: &Server, title: &str) -> bool {
-    !names(&rules.deny, title) && rules.only.as_ref().is_none_or(|only| names(only, title))
+    !any_matches(&rules.deny, title)
+        && rules
+            .only
+            .as_ref()
+            .is_none_or(|only| any_matches(only, title))
 }
 
 pub(super) fn audience(rules: &Server) -> Audience<'_> {
@@ -70,7 +72,7 @@ pub(super) fn audience(rules: &Server) -> Audience<'_> {
     }
 }
 
-pub(super) fn judge_built_in(tool: &Tool) -> Verdict {
+pub(super) fn judge_built_in(tool: &ToolDefinition) -> Verdict {
     if tool.read_only {
         Verdict::Runs(Reason::BuiltIn)
     } else {
@@ -80,17 +82,17 @@ pub(super) fn judge_built_in(tool: &Tool) -> Verdict {
 
 /// The first rule that applies decides.
 pub(super) fn judge(
-    tool: &Tool,
+    tool: &ToolDefinition,
     rules: &Server,
     reaches_own_files: bool,
     grants: &[Grant],
 ) -> Verdict {
     let asks = |grantable, reason| Verdict::Asks(Approver::Admin { grantable }, reason);
     if !is_offered(rules, &tool.title) {
-        Verdict::Closed
-    } else if names(&rules.ask, &tool.title) {
+        Verdict::Unavailable
+    } else if any_matches(&rules.ask, &tool.title) {
         asks(None, Reason::ListedInAsk)
-    } else if names(&rules.allow, &tool.title) {
+    } else if any_matches(&rules.allow, &tool.title) {
         Verdict::Runs(Reason::Allowed)
     } else if reaches_own_files {
         asks(None, Reason::OwnFiles)
@@ -98,12 +100,12 @@ pub(super) fn judge(
         Verdict::Runs(Reason::ReadOnly)
     } else if grants
         .iter()
-        .any(|grant| grant.tool == tool.name && grant.definition == tool.definition())
+        .any(|grant| grant.tool == tool.name && grant.digest == tool.digest())
     {
         Verdict::Runs(Reason::Granted)
     } else {
         asks(
-            Some(tool.definition()),
+            Some(tool.digest()),
             if tool.read_only {
                 Reason::OpenWorld
             } else {
@@ -114,17 +116,17 @@ pub(super) fn judge(
 }
 
 /// Patterns that match none of a server's tools. In `deny` or `ask`, a slip like that leaves a tool open.
-pub(super) fn idle_patterns<'a>(rules: &'a Server, titles: &[&str]) -> Vec<&'a str> {
+pub(super) fn unmatched_patterns<'a>(rules: &'a Server, titles: &[&str]) -> Vec<&'a str> {
     let all = rules
         .allow
         .iter()
         .chain(&rules.ask)
         .chain(&rules.deny)
         .chain(rules.only.iter().flatten());
-    let is_idle = |pattern: &&String| {
+    let is_unmatched = |pattern: &&String| {
         !titles
             .iter()
             .any(|title| WildMatch::new(pattern).matches(title))
     };
-    all.filter(is_idle).map(String::as_str).collect()
+    all.filter(is_unmatched).map(String::as_str).collect()
 }

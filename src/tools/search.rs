@@ -1,4 +1,4 @@
-//! Finds the tools that match a request, and describes them in few tokens.
+//! Finds the tools that match a request.
 
 use std::sync::{Arc, LazyLock};
 
@@ -133,58 +133,4 @@ fn properties(schema: &serde_json::Map<String, Value>) -> impl Iterator<Item = (
         .and_then(Value::as_object)
         .into_iter()
         .flatten()
-}
-
-/// Such as `files__read(path: string, head?: number)`.
-pub fn signature(tool: &Tool) -> String {
-    format!("{}({})", tool.name, fields(&tool.schema, 0))
-}
-
-fn fields(schema: &serde_json::Map<String, Value>, depth: usize) -> String {
-    let required = |key: &str| {
-        schema
-            .get("required")
-            .and_then(Value::as_array)
-            .is_some_and(|all| all.iter().any(|one| one == key))
-    };
-    let field = |(key, value): (&String, &Value)| {
-        format!(
-            "{key}{}: {}",
-            if required(key) { "" } else { "?" },
-            shape(value, depth)
-        )
-    };
-    properties(schema)
-        .take(24)
-        .map(field)
-        .collect::<Vec<_>>()
-        .join(", ")
-}
-
-fn shape(schema: &Value, depth: usize) -> String {
-    let either = |all: &mut dyn Iterator<Item = String>| {
-        all.filter(|one| one != "null")
-            .take(12)
-            .collect::<Vec<_>>()
-            .join("|")
-    };
-    let list = |key: &str| schema[key].as_array().filter(|_| depth < 4);
-    if let Some(values) = list("enum") {
-        either(&mut values.iter().map(Value::to_string))
-    } else if let Some(branches) = list("anyOf").or(list("oneOf")) {
-        either(&mut branches.iter().map(|branch| shape(branch, depth + 1)))
-    } else if schema["items"].is_object() && depth < 4 {
-        format!("[{}]", shape(&schema["items"], depth + 1))
-    } else if let Some(object) = schema
-        .as_object()
-        .filter(|object| object.contains_key("properties") && depth < 3)
-    {
-        format!("{{{}}}", fields(object, depth + 1))
-    } else {
-        schema["type"]
-            .as_str()
-            .or(schema["type"][0].as_str())
-            .unwrap_or("any")
-            .into()
-    }
 }

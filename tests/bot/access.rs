@@ -238,3 +238,25 @@ async fn past_the_limits_on_waiting_questions_comes_a_refusal_and_no_flood_of_th
     assert_snapshot!(shown(&world.reply_with(world.mention_in(GENERAL, OWNER, "third"), "queue").await), @"The queue is at its limit of 2. Ask again in a few minutes.");
     assert_eq!(world.discord().posts(GENERAL).count(), 5);
 }
+
+#[tokio::test]
+async fn two_servers_closed_at_the_same_moment_both_stay_closed() {
+    let mut world = World::with(json!({"access": {"guilds": [discord::FOREIGN_GUILD]}})).await;
+    let here = world.slash_in(GENERAL, OWNER, "access", json!({})).await;
+    let there = world.slash_in(ELSEWHERE, OWNER, "access", json!({})).await;
+    let clicks = [&here, &there].map(|open| world.click(OWNER, &open.message, "Close"));
+    for click in clicks {
+        world.visit(click).await;
+    }
+    for _ in ["now", "after a restart"] {
+        for channel in [GENERAL, ELSEWHERE] {
+            let access = world
+                .slash_in(channel, OWNER, "access", json!({}))
+                .await
+                .text();
+            assert!(access.contains("**closed**"), "{channel}: {access}");
+        }
+        world.stop().await;
+        world.start().await;
+    }
+}

@@ -227,7 +227,6 @@ async fn a_schedule_is_confirmed_by_its_asker_listed_limited_and_cancelled() {
 
 #[tokio::test]
 async fn missed_runs_are_made_once_after_a_restart_with_the_askers_access_and_cannot_schedule() {
-    use sqlx::ConnectOptions;
     let mut world = World::with(json!({"access": {"guilds": [discord::FOREIGN_GUILD]}})).await;
     schedule(
         &world,
@@ -244,15 +243,7 @@ async fn missed_runs_are_made_once_after_a_restart_with_the_askers_access_and_ca
     )
     .await;
     world.stop().await;
-    let mut database = sqlx::sqlite::SqliteConnectOptions::new()
-        .filename(world.path("data/packllama.db"))
-        .connect()
-        .await
-        .unwrap();
-    sqlx::raw_sql("UPDATE schedules SET due = id")
-        .execute(&mut database)
-        .await
-        .unwrap();
+    world.sql("UPDATE schedules SET due = id").await;
     world.configure(json!({"access": {"guilds": []}}));
     world.script([
         call("schedule", json!({"task": "again", "in_minutes": 5})),
@@ -274,4 +265,97 @@ async fn missed_runs_are_made_once_after_a_restart_with_the_askers_access_and_ca
             .contains("stretch")
     );
     assert_eq!(world.prompts().len(), 6);
+}
+
+#[tokio::test]
+async fn threads_and_private_questions_take_their_channels_persona_unless_they_have_their_own() {
+    let world = World::with(json!({"discord": {"threads": true}})).await;
+    world
+        .slash_in(GENERAL, OWNER, "persona", json!({"text": "Be a pirate."}))
+        .await;
+    let thread = world.mention("ahoy");
+    world.sees(thread, "[Retry]").await;
+    assert!(world.prompt().text().contains("Be a pirate."));
+    let shown_in_thread = world.slash_in(thread, OWNER, "persona", json!({})).await;
+    assert_eq!(
+        shown_in_thread.text(),
+        "This thread takes its channel's persona:\n```\nBe a pirate.\n```"
+    );
+
+    world
+        .slash_in(
+            GENERAL,
+            ANN,
+            "ask",
+            json!({"question": "psst", "private": true}),
+        )
+        .await;
+    world
+        .until("the private question", || {
+            world.prompt().last().contains("psst")
+        })
+        .await;
+    assert!(world.prompt().text().contains("Be a pirate."));
+
+    world
+        .slash_in(thread, OWNER, "persona", json!({"text": "Be a poet."}))
+        .await;
+    world.answer(world.mention_in(thread, ANN, "again")).await;
+    assert!(world.prompt().text().contains("Be a poet."));
+    assert!(!world.prompt().text().contains("pirate"));
+}
+
+#[tokio::test]
+async fn a_reminder_outlasts_a_failed_look_up_of_its_asker_and_holds_up_no_other() {
+    let mut world = World::started().await;
+    schedule(
+        &world,
+        GENERAL,
+        ANN,
+        json!({"task": "tea", "in_minutes": 60}),
+    )
+    .await;
+    schedule(
+        &world,
+        OTHER,
+        BOB,
+        json!({"task": "toast", "in_minutes": 60}),
+    )
+    .await;
+    world.stop().await;
+    world.sql("UPDATE schedules SET due = id").await;
+    world
+        .discord()
+        .fail("GET*/members/102", 403, 50001, usize::MAX);
+    world.script([say("It is time.")]);
+    world.start().await;
+    world.sees(OTHER, "It is time.").await;
+    assert!(world.slash(ANN, "schedules").await.text().contains("tea"));
+    world.discord().faults.clear();
+    world.sees(GENERAL, "It is time.").await;
+}
+
+#[tokio::test]
+async fn choosing_a_model_does_not_undo_a_reload_at_the_same_moment() {
+    let mut world = World::started().await;
+    world.exchange("hello", [say("Hello.")]).await;
+    world.model().installed.push("other:8b".into());
+    world.configure(json!({"model": {"instructions": "Rhyme."}}));
+    // The lock keeps `/model` waiting until the reload has begun.
+    let mut lock = world.sql("BEGIN IMMEDIATE").await;
+    let pause = |millis| tokio::time::sleep(std::time::Duration::from_millis(millis));
+    tokio::join!(
+        world.slash_in(GENERAL, OWNER, "model", json!({"name": "other:8b"})),
+        async {
+            pause(300).await;
+            world.reload().await;
+        },
+        async {
+            pause(600).await;
+            sqlx::raw_sql("COMMIT").execute(&mut lock).await.unwrap();
+        },
+    );
+    world.answer(world.mention("hi")).await;
+    assert_eq!(world.prompt().0["model"], "other:8b");
+    assert!(world.prompt().text().contains("Rhyme."));
 }

@@ -263,3 +263,59 @@ async fn a_big_catalog_is_searched_and_a_call_through_call_tool_is_judged_as_the
             .contains("Page 2")
     );
 }
+
+#[tokio::test]
+async fn a_reset_in_another_channel_does_not_discard_a_summary_that_is_being_written() {
+    let world = World::with(json!({"model": {"context": 4096}})).await;
+    world.answer(world.mention_in(OTHER, BOB, "hello")).await;
+    world.model().brain = Box::new(|request| {
+        if request.wants_summary() {
+            Step::Hold("They ", "chatted.")
+        } else {
+            say("Noted.")
+        }
+    });
+    for _ in 0..5 {
+        world.answer(world.mention(&"word ".repeat(290))).await;
+    }
+    let summaries = || {
+        world
+            .prompts()
+            .into_iter()
+            .filter(Request::wants_summary)
+            .count()
+    };
+    world.until("a summary", || summaries() == 1).await;
+    world.slash_in(OTHER, BOB, "reset", json!({})).await;
+    world.model().held = false;
+    world.logs("summarised the older turns").await;
+    assert_eq!(summaries(), 1);
+}
+
+#[tokio::test]
+async fn in_a_tight_context_read_channel_keeps_the_newest_messages_and_says_that_it_cut() {
+    let world = World::with(
+        json!({"model": {"context": 1536}, "mcp": {"servers": {"t": {"disabled": true}}}}),
+    )
+    .await;
+    for number in 1..=50 {
+        world.post(
+            GENERAL,
+            BOB,
+            &format!("note {number}: {}", "1234 ".repeat(10)),
+            json!({}),
+        );
+    }
+    world
+        .exchange(
+            "what did I miss?",
+            [call("read_channel", json!({})), say("Notes.")],
+        )
+        .await;
+    let result = world.prompt().last().to_owned();
+    assert!(result.contains("note 50:"), "{result}");
+    assert!(
+        result.starts_with("(earlier lines did not fit)\n"),
+        "{result}"
+    );
+}

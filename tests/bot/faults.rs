@@ -191,19 +191,6 @@ async fn an_archived_thread_automod_and_a_refused_upload_each_end_in_something_t
     ");
 }
 
-async fn sql(world: &World, statements: &'static str) -> sqlx::SqliteConnection {
-    use sqlx::ConnectOptions;
-    let options = sqlx::sqlite::SqliteConnectOptions::new()
-        .filename(world.path("data/packllama.db"))
-        .create_if_missing(true);
-    let mut database = options.connect().await.unwrap();
-    sqlx::raw_sql(statements)
-        .execute(&mut database)
-        .await
-        .unwrap();
-    database
-}
-
 #[tokio::test]
 async fn a_database_that_cannot_be_used_is_named_and_left_as_it_was() {
     use sqlx::Connection;
@@ -213,7 +200,7 @@ async fn a_database_that_cannot_be_used_is_named_and_left_as_it_was() {
     let newer = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) VALUES (999, '', 1, x'', 0)";
     for damage in [Some(newer), Some("DROP TABLE _sqlx_migrations"), None] {
         match damage {
-            Some(statements) => sql(&world, statements).await.close().await.unwrap(),
+            Some(statements) => world.sql(statements).await.close().await.unwrap(),
             None => world.write("data/packllama.db", "not a database ".repeat(100)),
         }
         let before = std::fs::read(world.path("data/packllama.db")).unwrap();
@@ -236,11 +223,9 @@ async fn a_locked_database_is_said_to_be_and_an_unreadable_row_silences_nobody()
     let world = World::started().await;
     world.answer(world.mention("apricot")).await;
     world.answer(world.mention("banana")).await;
-    let mut other = sql(
-        &world,
-        "BEGIN IMMEDIATE; UPDATE turns SET record = '{broken' WHERE id = 1",
-    )
-    .await;
+    let mut other = world
+        .sql("BEGIN IMMEDIATE; UPDATE turns SET record = '{broken' WHERE id = 1")
+        .await;
     assert_snapshot!(shown(&world.reply_with(world.mention("locked out"), "stored").await), @"This could not be stored: another program has the database locked. Tell an admin, then ask again.");
     sqlx::raw_sql("COMMIT").execute(&mut other).await.unwrap();
     world.answer(world.mention("cherry")).await;
@@ -252,7 +237,7 @@ async fn a_locked_database_is_said_to_be_and_an_unreadable_row_silences_nobody()
 async fn what_each_version_of_the_database_held_is_still_there() {
     let mut world = World::new().await;
     std::fs::create_dir(world.path("data")).unwrap();
-    let (mut database, migrations) = (sql(&world, "").await, sqlx::migrate!());
+    let (mut database, migrations) = (world.sql("").await, packllama::store::migrator());
     for migration in migrations.iter() {
         migrations
             .run_to(migration.version, &mut database)
@@ -285,6 +270,8 @@ async fn what_each_version_of_the_database_held_is_still_there() {
         "outcome is unknown",
         "mascot is a tapir",
         "the whole of the notes",
+        "the gate code",
+        "nobody approved it in time",
     ] {
         assert!(prompt.contains(kept), "{kept} is not in {prompt}");
     }
@@ -308,5 +295,60 @@ async fn what_each_version_of_the_database_held_is_still_there() {
             .await
             .text()
             .starts_with("**Mention me")
+    );
+}
+
+#[tokio::test]
+async fn one_silent_request_does_not_unload_a_model_that_is_answering_another() {
+    let mut world = World::new().await;
+    let host = json!({"url": world.model_url, "parallel": 2});
+    world.configure(json!({"ollama": {"hosts": [host]}, "limits": {"silent_model": 2}}));
+    world.model().slots.add_permits(1);
+    world.model().writing = std::time::Duration::from_millis(20);
+    world.start().await;
+    world.script([
+        say("word ".repeat(250)),
+        Step::Hold("", "Never."),
+        say("Freed."),
+    ]);
+    let flowing = world.mention_in(OTHER, BOB, "go on and on");
+    world.reply_with(flowing, "word").await;
+    assert!(
+        world
+            .answer(world.mention("go"))
+            .await
+            .starts_with("Freed.")
+    );
+    assert_eq!(world.model().unloads, 0);
+    assert!(!world.log().contains("will keep trying"), "{}", world.log());
+}
+
+#[tokio::test]
+async fn a_refusal_that_is_not_automods_is_not_blamed_on_it_and_loses_no_text() {
+    let world = World::started().await;
+    world.discord().fail("POST*/messages", 400, 50035, 1);
+    world.script([say("The answer.")]);
+    let reply = world.reply_with(world.mention("go"), "[Retry]").await;
+    assert_eq!(
+        shown(&reply),
+        "⚠ Discord would not take this answer as a message, so it comes as a file.\n📎 answer.md\n[Details] [Retry]"
+    );
+    assert_eq!(
+        world.discord().file_text(&reply["attachments"][0]),
+        "The answer."
+    );
+
+    world.script([
+        call("t__picture", json!({})),
+        Step::Hold("Drawn ", "for you."),
+    ]);
+    let question = world.mention("draw");
+    world.reply_with(question, "Drawn").await;
+    world.discord().fail("PATCH*/messages", 400, 20009, 1);
+    world.model().held = false;
+    let answer = world.answer(question).await;
+    assert!(
+        answer.contains("Drawn for you.\n-# ⚠ Discord would not take `image.png"),
+        "{answer}"
     );
 }

@@ -10,6 +10,8 @@ mod chaos;
 mod commands;
 mod context;
 mod faults;
+mod files;
+mod gateway;
 mod mcp;
 mod operating;
 mod privacy;
@@ -17,6 +19,7 @@ mod real;
 mod recovery;
 mod terminal;
 mod upgrade;
+mod upgrade_sentences;
 
 fn tool_server_program() -> std::path::PathBuf {
     let program = std::path::Path::new(env!("CARGO_BIN_EXE_packllama"))

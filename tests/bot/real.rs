@@ -1,7 +1,7 @@
 //! Against a real Ollama and the reference MCP servers. `scripts/test-real` sets them up and runs these.
 
 use packllama::config::{Settings, Sources};
-use packllama::domain::Turn;
+use packllama::domain::Actor;
 use packllama::tools::{Toolbox, Users, builtin};
 use serde_json::{Value, json};
 
@@ -293,7 +293,9 @@ async fn the_right_tool_is_among_those_suggested_for_everyday_requests() {
     .load()
     .unwrap();
     let toolbox = Toolbox::start(Settings::new(config), Users::Operator, Vec::new());
-    toolbox.settled(std::time::Duration::from_secs(120)).await;
+    toolbox
+        .wait_for_servers(std::time::Duration::from_secs(120))
+        .await;
     for (set, least) in include_str!("../data/requests.tsv")
         .split("\n\n")
         .zip([90, 60])
@@ -304,9 +306,13 @@ async fn the_right_tool_is_among_those_suggested_for_everyday_requests() {
             .collect();
         let (mut found, mut bytes) = (0, 0);
         for (request, right) in &requests {
-            let suggested =
-                builtin::suggest(&toolbox, request, &Turn::default(), builtin::Effort::Glance)
-                    .unwrap_or_default();
+            let suggested = builtin::suggest(
+                &toolbox,
+                request,
+                &Actor::default(),
+                builtin::Effort::Glance,
+            )
+            .unwrap_or_default();
             bytes += suggested.len();
             if right
                 .split(' ')

@@ -139,3 +139,39 @@ async fn an_answer_that_a_reset_token_kept_back_is_shown_after_the_next_start() 
     world.start().await;
     assert!(world.answer(question).await.starts_with("Noted.") && world.prompts().len() == 1);
 }
+
+#[tokio::test]
+async fn a_turn_that_only_waited_behind_the_one_in_hand_at_every_crash_is_answered() {
+    // With no server to wait for, recovered turns reach the model in the order of their asking.
+    let mut world = World::with(json!({"mcp": {"servers": {"t": {"disabled": true}}}})).await;
+    world.model().brain = Box::new(|request| {
+        if request.last().contains("poison") {
+            Step::Hold("", "")
+        } else {
+            say("Unharmed.")
+        }
+    });
+    let poisoned = |world: &World| {
+        world
+            .prompts()
+            .iter()
+            .filter(|prompt| prompt.last().contains("poison"))
+            .count()
+    };
+    let poison = world.mention("poison");
+    world.until("the first try", || poisoned(&world) == 1).await;
+    let bystander = world.mention_in(OTHER, BOB, "an ordinary question");
+    world.reply_with(bystander, "Waiting for the model").await;
+    for tries in 1..=5 {
+        world
+            .until("another try", || poisoned(&world) == tries)
+            .await;
+        world.kill();
+        world.start().await;
+    }
+    assert!(world.answer(poison).await.contains("given up"));
+    assert_eq!(
+        world.answer(bystander).await,
+        "Unharmed.\n[Details] [Retry]"
+    );
+}

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result};
 use packllama::config::{Config, OAuth, Server, Settings};
-use packllama::domain::{Arguments, Form, FormReply, Id, Turn};
-use packllama::tools::{self, Caller, Ran, State, Tool, Toolbox, Users};
+use packllama::domain::{Arguments, Form, FormReply, Turn, UserId};
+use packllama::tools::{self, CallResult, Caller, Requests, ServerStatus, Tool, Toolbox, Users};
 use serde_json::{Value, json};
 
 const NAME: &str = "suite";
@@ -14,8 +14,8 @@ struct Agreeable;
 
 #[async_trait::async_trait]
 impl Caller for Agreeable {
-    fn asker(&self) -> Id {
-        Id(1)
+    fn asker(&self) -> UserId {
+        UserId(1)
     }
 
     fn progress(&self, _: String) {}
@@ -49,7 +49,8 @@ fn invented_arguments(tool: &Tool) -> Arguments {
 /// Uses everything that the server has. Returns what went wrong.
 async fn use_all(toolbox: &Toolbox, context: &Value) -> Result<Vec<String>> {
     let server = toolbox.server(NAME).context("no server")?;
-    if let State::Failed(why) = server.settled().await {
+    server.started().await;
+    if let ServerStatus::Failed(why) = server.status() {
         return Ok(vec![why]);
     }
     let (catalog, mut outcomes) = (toolbox.catalog(), Vec::new());
@@ -74,24 +75,21 @@ async fn use_all(toolbox: &Toolbox, context: &Value) -> Result<Vec<String>> {
     for (tool, arguments) in calls {
         outcomes.push(
             toolbox
-                .run(tool, arguments, || (Turn::default(), 1000), &Agreeable)
+                .run(tool, arguments, &Turn::default(), 1000, &Agreeable)
                 .await,
         );
     }
+    let requests = Requests::new(&server, &Agreeable);
     for prompt in &server.listing().prompts {
-        outcomes.push(
-            server
-                .get_prompt(&prompt.name, Arguments::new(), &Agreeable)
-                .await,
-        );
+        outcomes.push(requests.get_prompt(&prompt.name, Arguments::new()).await);
     }
     for resource in &server.listing().resources {
-        outcomes.push(server.read_resource(&resource.uri, &Agreeable).await);
+        outcomes.push(requests.read_resource(&resource.uri).await);
     }
-    let problem = |ran| match ran {
-        Ran::Done(_) => None,
-        Ran::Failed(material) => Some(material.text),
-        Ran::Unknown(why) => Some(why),
+    let problem = |result| match result {
+        CallResult::Done(_) => None,
+        CallResult::Failed(material) => Some(material.text),
+        CallResult::Unknown(why) => Some(why),
     };
     Ok(outcomes.into_iter().filter_map(problem).collect())
 }

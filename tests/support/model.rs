@@ -207,16 +207,16 @@ async fn serve(shared: Arc<Mutex<Model>>, request: http::Request) -> Option<Resp
         let (status, answer) = match request.uri().path() {
             "/api/version" => (200, json!({"version": "0.24.0"})),
             "/api/tags" | "/api/ps" => (200, json!({"models": listed})),
-            "/api/pull" if name.contains("misspelt") => (
-                200,
-                json!({"error": "pull model manifest: file does not exist"}),
-            ),
             "/api/pull" => {
-                (
-                    model.installed.push(name),
-                    (200, json!({"status": "success"})),
-                )
-                    .1
+                let mut line = json!({"error": "pull model manifest: file does not exist"});
+                if !name.contains("misspelt") {
+                    model.installed.push(name);
+                    line = json!({"status": "success"});
+                }
+                return Some(http::stream(
+                    "application/x-ndjson",
+                    stream::iter([format!("{line}\n")]),
+                ));
             }
             "/v1/chat/completions" | "/v1/messages" => {
                 return Some(cloud(&mut model, &request, Request(body)));

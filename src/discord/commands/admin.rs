@@ -1,136 +1,120 @@
 //! `/model`, `/persona` and `/access`.
 
-use std::time::Duration;
+use std::fmt::Display;
 
-use crate::discord::interaction::{Declined, Response, Visit, private};
-use crate::discord::screen::{Page, Press, Style, code, fenced};
-use crate::discord::{Bot, wording};
-use crate::domain::access::Action;
+use serenity::all::ButtonStyle;
 
-impl Bot {
-    pub(super) async fn model_choices(
-        &self,
-        visit: &Visit,
-    ) -> Result<Vec<(String, String)>, Declined> {
-        self.require(visit, Action::Administer)?;
-        let pool = self.turns.agent.models.pool();
-        tokio::time::timeout(Duration::from_secs(1), pool.look_for_models())
-            .await
-            .ok();
-        let own = pool.known_profile().map(|profile| profile.name.clone());
-        let installed = pool.installed();
-        let names = if installed.is_empty() {
-            own.into_iter().collect()
-        } else {
-            installed
+use crate::discord::interaction::{Choice, Interaction, Outcome, Response};
+use crate::discord::screen::{ButtonAction, Page, code, fenced};
+use crate::discord::wording;
+use crate::engine::Persona;
+
+pub async fn model_choices(interaction: &Interaction<'_>) -> Outcome<Vec<Choice>> {
+    let configuration = interaction.engine.configuration();
+    let names = configuration
+        .model_choices(&interaction.actor.person)
+        .await?;
+    Ok(names.into_iter().map(Choice::from).collect())
+}
+
+/// Shows the model, or switches to `wanted`.
+pub async fn model(interaction: &Interaction<'_>, wanted: Option<&str>) -> Outcome {
+    let admin = &interaction.actor.person;
+    let configuration = interaction.engine.configuration();
+    let names = configuration.model_choices(admin).await?;
+    let installed = format!("Installed: {}", code(&names.join(", "), 1500));
+    let Some(wanted) = wanted else {
+        let current = match interaction.engine.status().model {
+            Some(profile) => code(&profile.name, 100),
+            None => "not known yet".into(),
         };
-        Ok(names.into_iter().map(|name| (name.clone(), name)).collect())
-    }
+        return Ok(Response::private(format!(
+            "The model is {current}. {installed}"
+        )));
+    };
+    let is_wanted =
+        |name: &&String| *name == wanted || name.strip_suffix(":latest") == Some(wanted);
+    let Some(name) = names.iter().find(is_wanted) else {
+        let wanted = code(wanted, 100);
+        return Ok(Response::private(format!(
+            "{wanted} is not installed; `ollama pull` gets it. {installed}"
+        )));
+    };
+    configuration.choose_model(admin, name).await?;
+    let said = format!(
+        "<@{}> switched the whole bot to {}.",
+        admin.id,
+        code(name, 100)
+    );
+    Ok(Response::Public(Page::text(said)))
+}
 
-    pub(super) async fn model(
-        &self,
-        wanted: Option<&str>,
-        visit: &Visit,
-    ) -> Result<Response, Declined> {
-        let (installed, agent) = (self.model_choices(visit).await?, &self.turns.agent);
-        let names: Vec<_> = installed.iter().map(|(name, _)| name.as_str()).collect();
-        let all = format!("Installed: {}", code(&names.join(", "), 1500));
-        let Some(wanted) = wanted else {
-            let current = agent
-                .models
-                .pool()
-                .known_profile()
-                .map_or("not known yet".into(), |profile| code(&profile.name, 100));
-            return private(format!("The model is {current}. {all}"));
-        };
-        let Some(name) = names
-            .iter()
-            .find(|name| **name == wanted || name.strip_suffix(":latest") == Some(wanted))
-        else {
-            return private(format!(
-                "{} is not installed; `ollama pull` gets it. {all}",
-                code(wanted, 100)
-            ));
-        };
-        agent.choose_model(name).await.map_err(Declined::Failed)?;
-        Ok(Response::Public(Page::text(format!(
-            "<@{}> switched the whole bot to {}.",
-            visit.person.id,
-            code(name, 100)
-        ))))
+/// Shows the persona, after setting it to `text` if that is given. Empty text clears it.
+pub async fn persona(interaction: &Interaction<'_>, text: Option<&str>) -> Outcome {
+    let histories = interaction.engine.histories();
+    if let Some(text) = text {
+        histories.set_persona(&interaction.actor, text).await?;
     }
-
-    /// Shows it, or sets it. Empty text clears it.
-    pub(in crate::discord) async fn persona(
-        &self,
-        text: Option<&str>,
-        visit: &Visit,
-    ) -> Result<Response, Declined> {
-        self.require(visit, Action::Administer)?;
-        let channel = visit.place.channel;
-        if let Some(text) = text.map(crate::config::secrets::redact) {
-            self.store()
-                .set_persona(channel, Some(&*text).filter(|text| !text.is_empty()))
-                .await?;
-            self.turns.agent.past_changed(channel);
+    let page = match histories.persona(&interaction.actor).await? {
+        Some(Persona::Own(persona)) => {
+            let clear = ButtonAction::ClearPersona.button("Clear", ButtonStyle::Danger);
+            Page::text(format!("This channel's persona:\n{}", fenced("", &persona))).with([clear])
         }
-        match self.store().history(channel, 0).await?.persona {
-            Some(persona) => {
-                let page = Page::text(format!("This channel's persona:\n{}", fenced("", &persona)));
-                Ok(Response::Private(page.with([
-                    Press::ClearPersona.button("Clear", Style::Danger),
-                ])))
-            }
-            None => private(if text.is_some() {
-                wording::PERSONA_CLEARED
-            } else {
-                wording::NO_PERSONA
-            }),
-        }
-    }
+        Some(Persona::Inherited(persona)) => Page::text(format!(
+            "This thread takes its channel's persona:\n{}",
+            fenced("", &persona)
+        )),
+        None if text.is_some() => Page::text(wording::PERSONA_CLEARED),
+        None => Page::text(wording::NO_PERSONA),
+    };
+    Ok(Response::Private(page))
+}
 
-    pub(super) fn access(&self, visit: &Visit) -> Result<Page, Declined> {
-        self.require(visit, Action::Administer)?;
-        let (guild, config) = (
-            visit.place.guild.ok_or(wording::ACCESS_IN_DM)?,
-            self.link.settings.get(),
-        );
-        if !config.access.is_open(guild, self.link.standing(guild)) {
-            return Ok(Page::text(wording::ACCESS_CLOSED)
-                .with([Press::SetOpen(true).button("Open", Style::Good)]));
-        }
-        let lists = [
-            ("Channels", "#", &config.access.channels),
-            ("Roles", "@&", &config.access.roles),
-            ("People", "@", &config.access.users),
-        ];
-        let narrowed =
-            lists
-                .iter()
-                .filter(|(.., ids)| !ids.is_empty())
-                .map(|(title, sigil, ids)| {
-                    format!(
-                        "\n{title} that the configuration narrows it to: {}",
-                        ids.iter()
-                            .take(20)
-                            .map(|id| format!("<{sigil}{id}> "))
-                            .collect::<String>()
-                    )
-                });
-        let said = narrowed.fold(wording::ACCESS_OPEN.to_owned(), |all, line| all + &line);
-        Ok(Page::text(said).with([Press::SetOpen(false).button("Close", Style::Danger)]))
+pub fn access(interaction: &Interaction<'_>) -> Outcome<Page> {
+    interaction
+        .engine
+        .configuration()
+        .require_admin(&interaction.actor.person)?;
+    let guild = interaction.actor.place.guild.ok_or(wording::ACCESS_IN_DM)?;
+    if !interaction.client.is_open(guild) {
+        let open = ButtonAction::SetOpen(true).button("Open", ButtonStyle::Success);
+        return Ok(Page::text(wording::ACCESS_CLOSED).with([open]));
     }
+    let access = &interaction.client.settings.get().access;
+    let said = [
+        wording::ACCESS_OPEN.into(),
+        narrowed_to("Channels", "#", &access.channels),
+        narrowed_to("Roles", "@&", &access.roles),
+        narrowed_to("People", "@", &access.users),
+    ];
+    let close = ButtonAction::SetOpen(false).button("Close", ButtonStyle::Danger);
+    Ok(Page::text(said.concat()).with([close]))
+}
 
-    pub(in crate::discord) async fn set_open(
-        &self,
-        open: bool,
-        visit: &Visit,
-    ) -> Result<Response, Declined> {
-        self.require(visit, Action::Administer)?;
-        let mut opened = self.link.directory.lock().opened.clone();
-        opened.insert(visit.place.guild.ok_or(wording::ACCESS_IN_DM)?, open);
-        self.store().set_opened(&opened).await?;
-        self.link.directory.lock().opened = opened;
-        self.access(visit).map(Response::Replace)
+/// `sigil` is what makes such an id a mention.
+fn narrowed_to(title: &str, sigil: &str, ids: &[impl Display]) -> String {
+    if ids.is_empty() {
+        return String::new();
     }
+    let mentions: String = ids
+        .iter()
+        .take(20)
+        .map(|id| format!("<{sigil}{id}> "))
+        .collect();
+    format!("\n{title} that the configuration narrows it to: {mentions}")
+}
+
+pub async fn set_open(interaction: &Interaction<'_>, open: bool) -> Outcome {
+    let guild = interaction.actor.place.guild.ok_or(wording::ACCESS_IN_DM)?;
+    let configuration = interaction.engine.configuration();
+    configuration
+        .set_guild_open(&interaction.actor.person, guild, open)
+        .await?;
+    interaction
+        .client
+        .directory
+        .lock()
+        .opened
+        .insert(guild, open);
+    access(interaction).map(Response::Replace)
 }

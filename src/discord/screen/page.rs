@@ -2,15 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use serenity::all::{ButtonStyle, CreateActionRow, CreateButton, MessageFlags};
 
 use crate::config::secrets;
-use crate::domain::{File, Id};
+use crate::domain::{CallId, File, FormId, MessageId, Position, ScheduleId, TurnId};
 use crate::text;
 
 /// In characters.
 pub const LONGEST: usize = 2000;
-const SUPPRESS_EMBEDS: u32 = 1 << 2;
-const EPHEMERAL: u32 = 1 << 6;
+const BUTTONS_IN_ROW: usize = 5;
+const MOST_ROWS: usize = 5;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Page {
@@ -22,51 +23,46 @@ pub struct Page {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Button {
     pub label: String,
-    pub style: Style,
-    pub press: Press,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Style {
-    Primary = 1,
-    Plain,
-    Good,
-    Danger,
+    pub style: ButtonStyle,
+    pub action: ButtonAction,
 }
 
 /// What a button does. It travels in the button, so it works after a restart, and its JSON is a stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Press {
-    Stop(Id),
-    Retry(Id),
-    Details(Id),
-    /// A turn, and the number of a call.
-    Approve(Id, u32),
-    Deny(Id, u32),
-    AlwaysAllow(Id, u32),
-    /// A turn, the number of a form, and the first field to show.
-    Fill(Id, u32, usize),
-    Accept(Id, u32),
-    Decline(Id, u32),
-    UndoReset(i64),
+pub enum ButtonAction {
+    Stop(TurnId),
+    Retry(TurnId),
+    Details(TurnId),
+    Approve(TurnId, CallId),
+    Deny(TurnId, CallId),
+    AlwaysAllow(TurnId, CallId),
+    /// With the index of the first field to show.
+    Fill(TurnId, FormId, usize),
+    Accept(TurnId, FormId),
+    Decline(TurnId, FormId),
+    UndoReset(Position),
     Forget,
     /// The turns after this one.
-    Export(Id),
+    Export(TurnId),
     ToolsPage(usize),
     Revoke(String),
-    CancelSchedule(Id),
+    CancelSchedule(ScheduleId),
     SetOpen(bool),
     ClearPersona,
 }
 
-impl Press {
-    pub fn button(self, label: impl Into<String>, style: Style) -> Button {
+impl ButtonAction {
+    pub fn button(self, label: impl Into<String>, style: ButtonStyle) -> Button {
         Button {
             label: label.into(),
             style,
-            press: self,
+            action: self,
         }
+    }
+
+    pub fn parse(custom_id: &str) -> Option<Self> {
+        serde_json::from_str(custom_id).ok()
     }
 
     pub fn custom_id(&self) -> String {
@@ -93,16 +89,18 @@ impl Page {
     }
 
     pub fn as_edit(&self, keep_files: bool) -> Value {
-        let button = |button: &Button| json!({"type": 2, "style": button.style as u8, "label": text::clip(&button.label, 80), "custom_id": button.press.custom_id()});
-        let rows =
-            self.buttons.chunks(5).take(5).map(
-                |row| json!({"type": 1, "components": row.iter().map(button).collect::<Value>()}),
-            );
+        let button = |button: &Button| {
+            CreateButton::new(button.action.custom_id())
+                .style(button.style)
+                .label(text::clip(&button.label, 80))
+        };
+        let rows = self.buttons.chunks(BUTTONS_IN_ROW).take(MOST_ROWS);
+        let rows = rows.map(|row| CreateActionRow::Buttons(row.iter().map(button).collect()));
         let mut body = json!({
             "content": text::clip(&secrets::redact(&self.content), LONGEST),
-            "components": rows.collect::<Value>(),
+            "components": rows.collect::<Vec<_>>(),
             "allowed_mentions": {"parse": []},
-            "flags": SUPPRESS_EMBEDS,
+            "flags": MessageFlags::SUPPRESS_EMBEDS,
         });
         if !keep_files {
             body["attachments"] = (0..)
@@ -113,9 +111,10 @@ impl Page {
         body
     }
 
-    pub fn as_new(&self, nonce: &str, reply_to: Option<Id>) -> Value {
+    pub fn as_new(&self, nonce: &str, reply_to: Option<MessageId>) -> Value {
         let mut body = self.as_edit(false);
-        (body["nonce"], body["enforce_nonce"]) = (nonce.into(), true.into());
+        body["nonce"] = nonce.into();
+        body["enforce_nonce"] = true.into();
         if let Some(message) = reply_to {
             body["message_reference"] =
                 json!({"message_id": message.to_string(), "fail_if_not_exists": false});
@@ -125,7 +124,7 @@ impl Page {
 
     pub fn as_private(&self) -> Value {
         let mut body = self.as_edit(false);
-        body["flags"] = (SUPPRESS_EMBEDS | EPHEMERAL).into();
+        body["flags"] = json!(MessageFlags::SUPPRESS_EMBEDS | MessageFlags::EPHEMERAL);
         body
     }
 }

@@ -1,8 +1,14 @@
 //! The messages that should exist for a turn.
 
-use super::{LONGEST, Page, Press, Style, code, fenced, for_discord, name, split};
+use serenity::all::ButtonStyle;
+
+use super::{ButtonAction, LONGEST, Page, code, fenced, for_discord, name, split};
 use crate::discord::wording;
-use crate::domain::{Activity, Approver, Call, CallState, Ending, File, Form, Origin, Turn};
+use crate::domain::{
+    Activity, Approver, Call, CallId, CallState, EnclosureKind, Ending, File, Form, FormId,
+    LiveTurn, Origin, Phase, Turn,
+};
+use crate::engine::report::{self, CallStatus};
 use crate::text;
 
 const MOST_MESSAGES: usize = 5;
@@ -12,12 +18,29 @@ const LONGEST_ARGUMENTS: usize = 1200;
 const MOST_FILES: usize = 8;
 const MOST_BYTES: usize = 9 << 20;
 
-/// What Discord has refused to take.
+/// How to show a turn, after what Discord has refused to take.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Restraint {
+pub enum Fallback {
     None,
     NoFiles,
+    /// It refused the text, and did not say that it was AutoMod's doing.
+    TextAsFile,
+    /// It refused that file too.
+    Refused,
+    /// By AutoMod.
     Blocked,
+}
+
+impl Fallback {
+    /// The next thing to try, when a message with or without files was refused.
+    pub fn after_refusal(self, had_files: bool) -> Self {
+        match self {
+            Self::None if had_files => Self::NoFiles,
+            Self::None | Self::NoFiles => Self::TextAsFile,
+            Self::TextAsFile | Self::Refused => Self::Refused,
+            Self::Blocked => Self::Blocked,
+        }
+    }
 }
 
 /// What must be shown at once when it changes.
@@ -25,49 +48,63 @@ pub enum Restraint {
 pub struct Milestone {
     /// The step that the latest words belong to, counting from 1.
     words_in: usize,
-    /// The call or form that waits for a person.
-    waits_on: Option<u32>,
+    waiting_call: Option<CallId>,
+    open_form: Option<FormId>,
     pub ended: bool,
 }
 
 impl Milestone {
-    pub fn of(turn: &Turn) -> Self {
-        let said = turn
-            .steps
-            .iter()
-            .rposition(|step| !step.text.is_empty())
-            .map_or(0, |step| step + 1);
-        let form = if let Activity::Asking(form) = &turn.activity {
-            Some(form.number)
-        } else {
-            None
+    pub fn of(live: &LiveTurn) -> Self {
+        let steps = &live.turn.steps;
+        let words_in = match live.draft() {
+            Some(_) => steps.len() + 1,
+            None => steps
+                .iter()
+                .rposition(|step| !step.text.is_empty())
+                .map_or(0, |index| index + 1),
         };
         Self {
-            words_in: if let Activity::Writing(_) = turn.activity {
-                turn.steps.len() + 1
-            } else {
-                said
-            },
-            waits_on: form.or(turn.waiting_call().map(|call| call.number)),
-            ended: turn.ending.is_some(),
+            words_in,
+            waiting_call: live.turn.waiting_call().map(|call| call.id),
+            open_form: live.form().map(|form| form.id),
+            ended: live.has_ended(),
         }
     }
 }
 
 /// Until then, typing says enough.
-pub fn is_worth_a_message(turn: &Turn) -> bool {
-    !turn.steps.is_empty() || !matches!(turn.activity, Activity::Working | Activity::Following)
+pub fn is_worth_a_message(live: &LiveTurn) -> bool {
+    let is_plain_wait = matches!(
+        live.phase,
+        Phase::Running(Activity::Working) | Phase::AwaitingOrder
+    );
+    !is_plain_wait || !live.turn.steps.is_empty()
 }
 
-pub fn view(turn: &Turn, restraint: Restraint) -> Vec<Page> {
-    let mut foot = foot(turn, restraint);
-    if restraint == Restraint::Blocked {
+pub fn view(live: &LiveTurn, fallback: Fallback) -> Vec<Page> {
+    let turn = &live.turn;
+    let mut foot = foot(live, fallback);
+    let answer = live.answer();
+    let stand_in = match fallback {
+        Fallback::None | Fallback::NoFiles => None,
+        Fallback::TextAsFile if live.has_ended() && !answer.is_empty() => {
+            Some(Page::text(wording::ANSWER_AS_FILE).attach("answer.md", answer.clone()))
+        }
+        Fallback::TextAsFile if !live.has_ended() => Some(Page::text(wording::ANSWER_AS_FILE)),
+        Fallback::TextAsFile | Fallback::Refused => Some(Page::text(wording::REFUSED)),
+        Fallback::Blocked => Some(Page::text(wording::BLOCKED)),
+    };
+    if let Some(page) = stand_in {
         // Nobody may approve what they cannot see.
-        foot.buttons
-            .retain(|button| !matches!(button.press, Press::Approve(..) | Press::AlwaysAllow(..)));
-        return vec![Page::text(wording::BLOCKED).with(foot.buttons)];
+        foot.buttons.retain(|button| {
+            !matches!(
+                button.action,
+                ButtonAction::Approve(..) | ButtonAction::AlwaysAllow(..)
+            )
+        });
+        return vec![page.with(foot.buttons)];
     }
-    let answer = turn.answer();
+
     // More than this cannot be shown anyway.
     let shown = text::start(&answer, MOST_MESSAGES * LONGEST * 8);
     let body = [head(turn), vec![for_discord(shown)]].concat().join("\n");
@@ -78,7 +115,7 @@ pub fn view(turn: &Turn, restraint: Restraint) -> Vec<Page> {
             .pop()
             .and_then(|last| split(&last, LONGEST - 200).next());
         parts.extend(shorter);
-        let is_attached = turn.ending.is_some() && restraint == Restraint::None;
+        let is_attached = turn.ending.is_some() && fallback == Fallback::None;
         let note = if is_attached || turn.ending.is_none() {
             wording::REST_IN_FILE
         } else {
@@ -111,14 +148,8 @@ fn head(turn: &Turn) -> Vec<String> {
             code(&turn.question.text, 200)
         ));
     }
-    for enclosure in &turn.question.enclosures {
-        lines.extend(
-            enclosure
-                .content
-                .as_ref()
-                .err()
-                .map(|why| format!("-# ⚠ {} was not read: {why}", code(&enclosure.title, 120))),
-        );
+    for (title, why) in report::unread(turn) {
+        lines.push(format!("-# ⚠ {} was not read: {why}", code(&title, 120)));
     }
     let calls: Vec<_> = turn.calls().collect();
     let old = if calls.len() > LONGEST_TRACE {
@@ -158,12 +189,12 @@ fn head(turn: &Turn) -> Vec<String> {
 }
 
 /// With at most `detail` characters of its arguments.
-pub fn trace_line(call: &Call, detail: usize) -> String {
-    let (mark, said) = call.status();
-    let is_the_tools = call.outcome().is_some_and(|outcome| outcome.failed)
-        || matches!(call.state, CallState::Started { .. });
-    let is_plain = !is_the_tools
-        && said
+pub(super) fn trace_line(call: &Call, detail: usize) -> String {
+    let CallStatus { mark, note } = report::status(call);
+    // What a tool wrote goes in a code span, so that it cannot format the line.
+    let is_from_tool = call.has_failed() || call.is_running();
+    let is_plain = !is_from_tool
+        && note
             .chars()
             .all(|c| c.is_alphanumeric() || " ,.:".contains(c));
     let arguments = if detail == 0 {
@@ -171,25 +202,23 @@ pub fn trace_line(call: &Call, detail: usize) -> String {
     } else {
         code(&call.arguments_line(), detail)
     };
-    let parts = [
-        call.server.as_deref().map(name).unwrap_or_default(),
-        format!("{} {arguments}", name(&call.title))
-            .trim_end()
-            .into(),
-        if is_plain { said } else { code(&said, 120) },
-    ];
-    format!(
-        "{mark} {}",
-        parts
-            .into_iter()
-            .filter(|part| !part.is_empty())
-            .collect::<Vec<_>>()
-            .join(" · ")
+    let server = call.server.as_deref().map(name).unwrap_or_default();
+    let called = format!("{} {arguments}", name(&call.title))
+        .trim_end()
+        .into();
+    report::trace_line(
+        mark,
+        [
+            server,
+            called,
+            if is_plain { note } else { code(&note, 120) },
+        ],
     )
 }
 
 /// What goes below the answer: a state or a request, the buttons, and the files.
-fn foot(turn: &Turn, restraint: Restraint) -> Page {
+fn foot(live: &LiveTurn, fallback: Fallback) -> Page {
+    let turn = &live.turn;
     if let Some(ending) = &turn.ending {
         let said = match ending {
             Ending::Answered => String::new(),
@@ -198,30 +227,43 @@ fn foot(turn: &Turn, restraint: Restraint) -> Page {
             Ending::Failed(why) => format!("⚠ {why}"),
         };
         let buttons = [
-            Press::Details(turn.id).button("Details", Style::Plain),
-            Press::Retry(turn.id).button("Retry", Style::Plain),
+            ButtonAction::Details(turn.id).button("Details", ButtonStyle::Secondary),
+            ButtonAction::Retry(turn.id).button("Retry", ButtonStyle::Secondary),
         ];
-        return with_results(Page::text(said).with(buttons), turn, restraint);
+        return with_results(Page::text(said).with(buttons), turn, fallback);
     }
-    let page = match (turn.waiting_call(), &turn.activity) {
-        (Some(call), _) => approval(turn, call, restraint),
-        (_, Activity::Asking(form)) => question(turn, form),
-        (_, Activity::Queued(1)) => Page::text(wording::NEXT_IN_LINE),
-        (_, Activity::Queued(place)) => {
-            Page::text(format!("-# Waiting for the model: number {place} in line."))
-        }
-        (_, Activity::Delayed(why)) => Page::text(format!("-# One moment: {why}.")),
-        (_, Activity::Following) => Page::text(wording::FOLLOWING),
+    let page = match (turn.waiting_call(), &live.phase) {
+        (Some(call), _) => approval(turn, call, fallback),
+        (_, Phase::AwaitingForm(form)) => question(turn, form),
+        (_, Phase::ReadingFiles) => reading(turn),
+        (_, Phase::AwaitingOrder) => Page::text(wording::FOLLOWING),
+        (_, Phase::Running(Activity::Queued(1))) => Page::text(wording::NEXT_IN_LINE),
+        (_, Phase::Running(Activity::Queued(position))) => Page::text(format!(
+            "-# Waiting for the model: number {position} in line."
+        )),
+        (_, Phase::Running(Activity::Delayed(why))) => Page::text(format!("-# One moment: {why}.")),
         _ => Page::default(),
     };
-    page.with([Press::Stop(turn.id).button("Stop", Style::Plain)])
+    page.with([ButtonAction::Stop(turn.id).button("Stop", ButtonStyle::Secondary)])
 }
 
-fn with_results(mut page: Page, turn: &Turn, restraint: Restraint) -> Page {
-    let (mut room, mut left_out) = (MOST_BYTES, Vec::new());
+fn reading(turn: &Turn) -> Page {
+    let unread = turn.question.unread_files();
+    let kinds: Vec<_> = unread
+        .map(|(index, _)| &turn.question.enclosures[index].kind)
+        .collect();
+    match kinds[..] {
+        [] => Page::default(),
+        [EnclosureKind::File(file)] => Page::text(format!("-# Reading {}…", code(file, 120))),
+        _ => Page::text(format!("-# Reading {}…", text::count(kinds.len(), "file"))),
+    }
+}
+
+fn with_results(mut page: Page, turn: &Turn, fallback: Fallback) -> Page {
+    let mut room = MOST_BYTES;
+    let mut left_out = Vec::new();
     for file in turn.result_files() {
-        if restraint == Restraint::None && page.files.len() < MOST_FILES && file.data.len() <= room
-        {
+        if fallback == Fallback::None && page.files.len() < MOST_FILES && file.data.len() <= room {
             room -= file.data.len();
             page.files.push(File {
                 name: file.safe_name(),
@@ -243,7 +285,7 @@ fn with_results(mut page: Page, turn: &Turn, restraint: Restraint) -> Page {
     page
 }
 
-fn approval(turn: &Turn, call: &Call, restraint: Restraint) -> Page {
+fn approval(turn: &Turn, call: &Call, fallback: Fallback) -> Page {
     let CallState::Waiting { approver, .. } = call.state else {
         return Page::default();
     };
@@ -262,10 +304,10 @@ fn approval(turn: &Turn, call: &Call, restraint: Restraint) -> Page {
         ),
     };
     let arguments = text::plain_json(&call.arguments).replace("```", "``\\u0060");
-    let deny = Press::Deny(turn.id, call.number).button("Deny", Style::Danger);
+    let deny = ButtonAction::Deny(turn.id, call.id).button("Deny", ButtonStyle::Danger);
     let mut page = match arguments.chars().count() {
         ..=LONGEST_ARGUMENTS => Page::text(format!("{request}\n{}", fenced("json", &arguments))),
-        _ if restraint == Restraint::None => {
+        _ if fallback == Fallback::None => {
             Page::text(format!("{request}\n{}", wording::ARGUMENTS_IN_FILE))
                 .attach("arguments.json", arguments)
         }
@@ -275,13 +317,15 @@ fn approval(turn: &Turn, call: &Call, restraint: Restraint) -> Page {
         }
     };
     page.buttons = vec![
-        Press::Approve(turn.id, call.number).button("Approve", Style::Good),
+        ButtonAction::Approve(turn.id, call.id).button("Approve", ButtonStyle::Success),
         deny,
     ];
     if let Approver::Admin { grantable: Some(_) } = approver {
         page.content = format!("{}\n{}", page.content, wording::ALWAYS_ALLOW);
-        page.buttons
-            .push(Press::AlwaysAllow(turn.id, call.number).button("Always allow", Style::Plain));
+        page.buttons.push(
+            ButtonAction::AlwaysAllow(turn.id, call.id)
+                .button("Always allow", ButtonStyle::Secondary),
+        );
     }
     page
 }
@@ -293,7 +337,7 @@ fn question(turn: &Turn, form: &Form) -> Page {
         turn.asker.id,
         fenced("", &text::clip(&form.message, 700))
     );
-    let accept = Press::Accept(turn.id, form.number);
+    let accept = ButtonAction::Accept(turn.id, form.id);
     let agree = match &form.url {
         Some(url) => {
             let host = code(url.host_str().unwrap_or_default(), 100);
@@ -301,13 +345,13 @@ fn question(turn: &Turn, form: &Form) -> Page {
                 "\nIt wants you to open a page at {host}:\n<{}>",
                 text::clip(url.as_str(), 900)
             );
-            accept.button("Agree", Style::Primary)
+            accept.button("Agree", ButtonStyle::Primary)
         }
-        None if form.fields.is_empty() => accept.button("Accept", Style::Primary),
-        None => Press::Fill(turn.id, form.number, 0).button("Answer", Style::Primary),
+        None if form.fields.is_empty() => accept.button("Accept", ButtonStyle::Primary),
+        None => ButtonAction::Fill(turn.id, form.id, 0).button("Answer", ButtonStyle::Primary),
     };
     Page::text(said).with([
         agree,
-        Press::Decline(turn.id, form.number).button("Decline", Style::Plain),
+        ButtonAction::Decline(turn.id, form.id).button("Decline", ButtonStyle::Secondary),
     ])
 }

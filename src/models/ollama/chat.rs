@@ -1,25 +1,32 @@
-//! `/api/chat`, streamed.
+//! `/api/chat`, streamed. ollama-rs cannot turn truncation off and hides errors in a stream, so
+//! this is our own.
 
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use futures::TryStreamExt;
+use futures::{Stream, StreamExt, TryStreamExt};
+use reqwest::RequestBuilder;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::io::StreamReader;
 
-use super::{Ollama, fetch, lines};
+use super::{Ollama, fetch, send};
 use crate::config::Think;
 use crate::domain::Arguments;
-use crate::models::host::Request;
-use crate::models::{Error, Head, Message, Prompt, Reply, Role, ToolSpec, Usage};
+use crate::models::Error;
+use crate::models::request::{OnProgress, Request};
+use crate::prompt::{Head, Message, Prompt, Reply, Role, ToolSpec, Usage};
+use crate::text;
 
 const ANSWER: &str = "answer";
+const LONGEST_LINE: usize = 16 << 20;
 
 #[derive(Serialize)]
 struct Body<'a> {
     model: &'a str,
-    messages: Vec<Sent<'a>>,
+    messages: Vec<SentMessage<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tools: Option<&'a RawValue>,
     /// Ollama has no way to forbid calls, but a reply that must be this JSON cannot be one.
@@ -49,7 +56,7 @@ struct Options {
 }
 
 #[derive(Default, Serialize)]
-struct Sent<'a> {
+struct SentMessage<'a> {
     role: Role,
     content: &'a str,
     #[serde(skip_serializing_if = "str::is_empty")]
@@ -65,7 +72,7 @@ struct Sent<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Line {
-    message: Said,
+    message: ReceivedMessage,
     error: Option<String>,
     done: bool,
     done_reason: String,
@@ -79,14 +86,14 @@ struct Line {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Said {
+struct ReceivedMessage {
     content: String,
     thinking: String,
-    tool_calls: Option<Vec<Called>>,
+    tool_calls: Option<Vec<ReceivedCall>>,
 }
 
 #[derive(Deserialize)]
-struct Called {
+struct ReceivedCall {
     function: Function,
 }
 
@@ -98,13 +105,13 @@ struct Function {
 
 impl<'a> Body<'a> {
     fn new(request: &Request<'a>, prompt: &'a Prompt) -> Self {
-        let system = Sent {
+        let system = SentMessage {
             role: Role::System,
             content: &prompt.head.system,
-            ..Sent::default()
+            ..SentMessage::default()
         };
         let call = |(name, arguments): &(String, Arguments)| json!({"function": {"name": name, "arguments": arguments}});
-        let messages = prompt.messages.iter().map(|message| Sent {
+        let messages = prompt.messages.iter().map(|message| SentMessage {
             role: message.role,
             content: &message.content,
             thinking: &message.thinking,
@@ -146,103 +153,116 @@ fn unwrapped(reply: &str) -> Option<String> {
     Some(whole[ANSWER].as_str()?.into())
 }
 
-impl Ollama {
-    pub(in crate::models) async fn chat(
-        &self,
-        request: &Request<'_>,
-        prompt: &Prompt,
-        on_text: &mut (dyn FnMut(&str) + Send),
-    ) -> Result<Reply, Error> {
-        let mut lines = std::pin::pin!(
-            lines::<Line>(
-                self.post("chat", &Body::new(request, prompt)),
-                request.silence
-            )
-            .await?
-        );
-        let mut reply = Reply::default();
-        while let Some(line) = lines.try_next().await? {
-            if let Some(error) = line.error {
-                return Err(Error::from_server(200, &error));
-            }
-            let calls = line.message.tool_calls.into_iter().flatten();
-            reply.calls.extend(calls.map(|Called { function }| {
-                (function.name, function.arguments.unwrap_or_default())
-            }));
-            reply.thinking += &line.message.thinking;
-            reply.text += &line.message.content;
-            if line.done || reply.is_endless() {
-                reply.cut_short = !line.done || line.done_reason == "length";
-                reply.usage = Usage {
-                    prompt_tokens: line.prompt_eval_count,
-                    cached_tokens: line.prompt_eval_cached_count,
-                    written_tokens: line.eval_count,
-                    load: Duration::from_nanos(line.load_duration),
-                    prompt: Duration::from_nanos(line.prompt_eval_duration),
-                    writing: Duration::from_nanos(line.eval_duration),
-                };
-                if line.done {
-                    // Reading to the end lets the connection be used again.
-                    tokio::time::timeout(Duration::from_millis(20), lines.try_next())
-                        .await
-                        .ok();
-                }
-                if request.words_only {
-                    reply.text = unwrapped(&reply.text).unwrap_or(reply.text);
-                }
-                return Ok(reply);
-            }
-            if !line.message.content.is_empty() && !request.words_only {
-                on_text(&reply.text);
-            }
+pub async fn chat(
+    ollama: &Ollama,
+    request: &Request<'_>,
+    prompt: &Prompt,
+    on_progress: OnProgress<'_>,
+) -> Result<Reply, Error> {
+    let post = ollama.post("chat", &Body::new(request, prompt));
+    let mut lines = std::pin::pin!(lines(post, request.silence).await?);
+    let mut reply = Reply::default();
+    while let Some(line) = lines.try_next().await? {
+        if let Some(error) = line.error {
+            return Err(Error::from_server(200, &error));
         }
-        Err(Error::Passing("the reply broke off".into()))
+        let calls = line.message.tool_calls.into_iter().flatten();
+        reply.calls.extend(calls.map(|ReceivedCall { function }| {
+            (function.name, function.arguments.unwrap_or_default())
+        }));
+        reply.thinking += &line.message.thinking;
+        reply.text += &line.message.content;
+        // With `words_only` the text is JSON until it is complete.
+        on_progress(if request.words_only { "" } else { &reply.text });
+        if line.done || reply.is_endless() {
+            reply.cut_short = !line.done || line.done_reason == "length";
+            reply.usage = Usage {
+                prompt_tokens: line.prompt_eval_count,
+                cached_tokens: line.prompt_eval_cached_count,
+                written_tokens: line.eval_count,
+                load: Duration::from_nanos(line.load_duration),
+                prompt: Duration::from_nanos(line.prompt_eval_duration),
+                writing: Duration::from_nanos(line.eval_duration),
+            };
+            if line.done {
+                // Reading to the end lets the connection be used again.
+                tokio::time::timeout(Duration::from_millis(20), lines.try_next())
+                    .await
+                    .ok();
+            }
+            if request.words_only {
+                reply.text = unwrapped(&reply.text).unwrap_or(reply.text);
+            }
+            return Ok(reply);
+        }
     }
+    Err(Error::Transient("the reply broke off".into()))
+}
 
-    /// Whether two different conversations are rendered alike as far as the end of their tools.
-    pub(in crate::models) async fn template_keeps_cache(
-        &self,
-        request: &Request<'_>,
-        tools: bool,
-    ) -> Option<bool> {
-        const MARK: &str = "cache_probe";
-        let tool = ToolSpec {
-            name: MARK.into(),
-            description: String::new(),
-            parameters: json!({"type": "object"}),
-        };
-        let head = if tools {
-            Head::new("Hello.".into(), vec![tool])
-        } else {
-            Head::new(MARK.into(), Vec::new())
-        };
-        let mut prompt = Prompt {
-            head: head.into(),
-            messages: vec![Message::user("one")],
-        };
-        let first = self.render(request, &prompt).await?;
-        prompt.messages = vec![
-            Message::user("two"),
-            Message::assistant("three"),
-            Message::user("four"),
-        ];
-        let second = self.render(request, &prompt).await?;
-        Some(second.starts_with(&first[..first.find(MARK)? + MARK.len()]))
-    }
+/// Whether two different conversations are rendered alike as far as the end of their tools.
+pub async fn template_keeps_cache(
+    ollama: &Ollama,
+    request: &Request<'_>,
+    tools: bool,
+) -> Option<bool> {
+    const MARK: &str = "cache_probe";
+    let tool = ToolSpec {
+        name: MARK.into(),
+        description: String::new(),
+        parameters: json!({"type": "object"}),
+    };
+    let head = if tools {
+        Head::new("Hello.".into(), vec![tool])
+    } else {
+        Head::new(MARK.into(), Vec::new())
+    };
+    let mut prompt = Prompt {
+        head: head.into(),
+        messages: vec![Message::user("one")],
+    };
+    let first = render(ollama, request, &prompt).await?;
+    prompt.messages = vec![
+        Message::user("two"),
+        Message::assistant("three"),
+        Message::user("four"),
+    ];
+    let second = render(ollama, request, &prompt).await?;
+    Some(second.starts_with(&first[..first.find(MARK)? + MARK.len()]))
+}
 
-    async fn render(&self, request: &Request<'_>, prompt: &Prompt) -> Option<String> {
-        let body = Body {
-            render_only: true,
-            stream: false,
-            ..Body::new(request, prompt)
-        };
-        let rendered: Value = fetch(self.post("chat", &body).timeout(request.silence))
-            .await
-            .ok()?;
-        Some(
-            rendered["_debug_info"]["rendered_template"]
-                .as_str()?
-                .into(),
-        )
-    }
+async fn render(ollama: &Ollama, request: &Request<'_>, prompt: &Prompt) -> Option<String> {
+    let body = Body {
+        render_only: true,
+        stream: false,
+        ..Body::new(request, prompt)
+    };
+    let rendered: Value = fetch(ollama.post("chat", &body).timeout(request.silence))
+        .await
+        .ok()?;
+    Some(
+        rendered["_debug_info"]["rendered_template"]
+            .as_str()?
+            .into(),
+    )
+}
+
+/// The lines of a streamed reply, each of which must come within `silence`.
+async fn lines(
+    request: RequestBuilder,
+    silence: Duration,
+) -> Result<impl Stream<Item = Result<Line, Error>>, Error> {
+    let response = tokio::time::timeout(silence, send(request))
+        .await
+        .map_err(|_| Error::Silent)??;
+    let bytes = StreamReader::new(response.bytes_stream().map_err(std::io::Error::other));
+    let lines = FramedRead::new(bytes, LinesCodec::new_with_max_length(LONGEST_LINE));
+    let lines = lines.try_filter(|line| std::future::ready(!line.trim().is_empty()));
+    Ok(
+        tokio_stream::StreamExt::timeout(lines, silence).map(|line| {
+            let line = line.map_err(|_| Error::Silent)?;
+            let line = line.map_err(|error| Error::Transient(text::root_cause(&error)))?;
+            serde_json::from_str(&line)
+                .map_err(|_| Error::Transient("the reply held a line that is not Ollama's".into()))
+        }),
+    )
 }

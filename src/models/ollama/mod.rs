@@ -4,72 +4,93 @@ mod chat;
 
 use std::time::Duration;
 
-use futures::{Stream, StreamExt, TryStreamExt};
+use futures::StreamExt;
+use ollama_rs::error::OllamaError;
 use reqwest::{RequestBuilder, Response};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio_util::codec::{FramedRead, LinesCodec};
-use tokio_util::io::StreamReader;
+use tokio::time::timeout;
 use url::Url;
 
-use super::{Error, Profile};
-use crate::config::ConfigError;
+pub(super) use self::chat::{chat, template_keeps_cache};
+use super::Error;
+use crate::config::{self, ConfigError};
+use crate::domain::Profile;
 use crate::text;
 
 pub const DEFAULT_MODEL: &str = "qwen3:4b-instruct";
 /// For requests that need no model loaded.
 const QUICK: Duration = Duration::from_secs(10);
-const LONGEST_LINE: usize = 16 << 20;
+/// Checking a big download takes minutes, with no word of progress.
+const PULL_SILENCE: Duration = Duration::from_secs(600);
+const NOT_OLLAMA: &str = "what answers at this address is not Ollama";
 
 pub struct Ollama {
+    library: ollama_rs::Ollama,
+    /// For what the library lacks.
     client: reqwest::Client,
-    base: Url,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+/// The library's listing drops `remote_host`, without which a cloud model could pass for local.
+#[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Listed {
-    pub name: String,
+struct Listed {
+    name: String,
     size: u64,
     size_vram: u64,
     remote_host: Option<String>,
 }
 
+impl Listed {
+    fn is_called(&self, name: &str) -> bool {
+        let short = self.name.strip_suffix(":latest").unwrap_or(&self.name);
+        self.name.eq_ignore_ascii_case(name) || short.eq_ignore_ascii_case(name)
+    }
+
+    fn is_local(&self) -> bool {
+        self.remote_host.is_none() && !is_cloud_name(&self.name)
+    }
+}
+
+fn is_cloud_name(name: &str) -> bool {
+    name.ends_with(":cloud") || name.ends_with("-cloud")
+}
+
 impl Ollama {
     pub fn new(base: &Url) -> Result<Self, ConfigError> {
-        let mut client = reqwest::Client::builder().connect_timeout(Duration::from_secs(5));
-        // Reading the root certificates takes time and memory that plain HTTP has no use for.
-        client = client.tls_built_in_root_certs(base.scheme() == "https");
-        if crate::config::is_loopback(base) {
+        let mut client = reqwest::Client::builder()
+            .connect_timeout(Duration::from_secs(5))
+            // Reading the root certificates takes time and memory that plain HTTP has no use for.
+            .tls_built_in_root_certs(base.scheme() == "https");
+        if config::is_loopback(base) {
             client = client.no_proxy();
         }
         let client = client
             .build()
             .map_err(|error| ConfigError(text::root_cause(&error)))?;
-        Ok(Self {
-            client,
-            base: base.clone(),
-        })
+        let library = ollama_rs::Ollama::builder()
+            .url(base.clone())
+            .reqwest_client(client.clone())
+            .build();
+        Ok(Self { library, client })
     }
 
     fn get(&self, path: &str) -> RequestBuilder {
         self.client
-            .get(format!("{}api/{path}", self.base))
+            .get(format!("{}api/{path}", self.library.url()))
             .timeout(QUICK)
     }
 
     fn post(&self, path: &str, body: &impl serde::Serialize) -> RequestBuilder {
         self.client
-            .post(format!("{}api/{path}", self.base))
+            .post(format!("{}api/{path}", self.library.url()))
             .json(body)
     }
 
     pub async fn version(&self) -> Result<String, Error> {
-        Ok(fetch::<Value>(self.get("version")).await?["version"]
-            .as_str()
-            .unwrap_or_default()
-            .into())
+        let answer: Value = fetch(self.get("version")).await?;
+        Ok(answer["version"].as_str().unwrap_or_default().into())
     }
 
     async fn list(&self, path: &str) -> Result<Vec<Listed>, Error> {
@@ -77,130 +98,128 @@ impl Ollama {
         struct Listing {
             models: Option<Vec<Listed>>,
         }
-        Ok(fetch::<Listing>(self.get(path))
-            .await?
-            .models
-            .unwrap_or_default())
+        let listing: Listing = fetch(self.get(path)).await?;
+        Ok(listing.models.unwrap_or_default())
     }
 
     /// The most recently changed first. Cloud models are left out: they send prompts off the machine.
-    pub async fn installed(&self) -> Result<Vec<Listed>, Error> {
-        let is_local = |model: &Listed| {
-            model.remote_host.is_none()
-                && !model.name.ends_with(":cloud")
-                && !model.name.ends_with("-cloud")
-        };
-        Ok(self
+    pub async fn installed(&self) -> Result<Vec<String>, Error> {
+        let local = self
             .list("tags")
             .await?
             .into_iter()
-            .filter(is_local)
-            .collect())
+            .filter(Listed::is_local);
+        Ok(local.map(|model| model.name).collect())
     }
 
     /// An installed model that can call tools: the default one if it is there, else the newest.
     pub async fn best_installed(&self) -> Result<Option<String>, Error> {
-        let mut models = self.installed().await?;
-        models.sort_by_key(|model| model.name != DEFAULT_MODEL);
-        for model in models {
-            if self
-                .show(&model.name)
-                .await
-                .is_ok_and(|profile| profile.tools)
-            {
-                return Ok(Some(model.name));
+        let mut names = self.installed().await?;
+        names.sort_by_key(|name| name != DEFAULT_MODEL);
+        for name in names {
+            if self.show(&name).await.is_ok_and(|profile| profile.tools) {
+                return Ok(Some(name));
             }
         }
         Ok(None)
     }
 
+    /// The one that the settings name, or else the best installed, or else the default.
+    pub async fn model_to_use(&self, settings: &config::Model) -> Result<String, Error> {
+        match &settings.name {
+            Some(configured) => Ok(configured.name.clone()),
+            None => Ok(self.best_installed().await?.unwrap_or(DEFAULT_MODEL.into())),
+        }
+    }
+
     /// With the largest context that the model allows.
     pub async fn show(&self, name: &str) -> Result<Profile, Error> {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Shown {
-            capabilities: Vec<String>,
-            parameters: String,
-            model_info: Value,
-            remote_host: Option<String>,
-        }
-        let shown: Shown = fetch(self.post("show", &json!({"model": name})).timeout(QUICK)).await?;
+        // The library's errors lose the HTTP status, so the listing tells a missing model from a fault.
+        let listing = self.list("tags").await?;
+        let listed = listing.iter().find(|model| model.is_called(name));
+        let shown = match within(QUICK, self.library.show_model_info(name.into())).await? {
+            Err(OllamaError::Other(_)) if listed.is_none() => return Err(Error::Missing),
+            shown => shown.map_err(library_error)?,
+        };
         let can = |what: &str| {
             shown
                 .capabilities
                 .iter()
                 .any(|capability| capability == what)
         };
-        let architecture = shown.model_info["general.architecture"]
-            .as_str()
-            .unwrap_or_default();
-        let context = shown.model_info[format!("{architecture}.context_length")].as_u64();
-        let stops = shown
-            .parameters
-            .lines()
-            .filter_map(|line| serde_json::from_str(line.strip_prefix("stop")?).ok());
+        let info = Value::Object(shown.model_info);
+        let architecture = info["general.architecture"].as_str().unwrap_or_default();
+        let context = info[format!("{architecture}.context_length")].as_u64();
+        let stop = |line: &str| serde_json::from_str(line.strip_prefix("stop")?).ok();
         Ok(Profile {
             name: name.into(),
             context: context.map_or(usize::MAX, |context| context as usize),
             tools: can("tools"),
             vision: can("vision"),
             thinking: can("thinking"),
-            worth_warming: shown.remote_host.is_none(),
-            stops: stops.collect(),
+            worth_warming: listed.map_or(!is_cloud_name(name), Listed::is_local),
+            stops: shown.parameters.lines().filter_map(stop).collect(),
         })
     }
 
-    /// `progress` is given the bytes done and the bytes in all, of the layer in hand.
-    pub async fn pull(&self, name: &str, progress: impl Fn(u64, u64)) -> Result<(), Error> {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Line {
-            status: String,
-            completed: u64,
-            total: u64,
-            error: Option<String>,
-        }
-        let patience = Duration::from_secs(600);
-        let mut lines = std::pin::pin!(
-            lines::<Line>(self.post("pull", &json!({"model": name})), patience).await?
-        );
-        while let Some(line) = lines.try_next().await? {
-            match line {
-                Line {
-                    error: Some(error), ..
-                } => return Err(Error::Refused(text::line(&error, 160))),
-                Line { status, .. } if status == "success" => return Ok(()),
-                Line {
-                    completed,
-                    total: total @ 1..,
-                    ..
-                } => progress(completed, total),
-                _ => {}
+    /// `report` is given the percentage that is done of the layer being downloaded.
+    pub(super) async fn pull(&self, name: &str, report: impl Fn(u64)) -> Result<(), Error> {
+        let opening = self.library.pull_model_stream(name.into(), false);
+        let mut statuses = within(PULL_SILENCE, opening)
+            .await?
+            .map_err(library_error)?;
+        while let Some(status) = within(PULL_SILENCE, statuses.next()).await? {
+            let status = match status {
+                // In mid-stream, this is how the library reports a lost connection.
+                Err(OllamaError::Other(cause)) => return Err(Error::Unreachable(cause)),
+                status => status.map_err(library_error)?,
+            };
+            if status.message == "success" {
+                return Ok(());
+            }
+            if let Some(total @ 1..) = status.total {
+                report(status.completed.unwrap_or_default() * 100 / total);
             }
         }
         Err(Error::Unreachable("the download broke off".into()))
     }
 
     /// In percent, if the model is loaded.
-    pub async fn share_on_gpu(&self, name: &str) -> Option<u64> {
+    pub(super) async fn share_on_gpu(&self, name: &str) -> Option<u64> {
         let loaded = self.list("ps").await.ok()?;
-        let model = loaded
-            .iter()
-            .find(|model| model.name == name || model.name.strip_suffix(":latest") == Some(name))?;
+        let model = loaded.iter().find(|model| model.is_called(name))?;
         (model.size_vram * 100).checked_div(model.size)
     }
 
     pub(super) async fn unload(&self, name: &str) {
-        let request = self
-            .post(
-                "chat",
-                &json!({"model": name, "messages": [], "keep_alive": 0}),
-            )
-            .timeout(QUICK);
-        if let Err(error) = send(request).await {
+        let body = json!({"model": name, "messages": [], "keep_alive": 0});
+        if let Err(error) = send(self.post("chat", &body).timeout(QUICK)).await {
             tracing::warn!("could not unload {name}: {error}");
         }
     }
+}
+
+async fn within<T>(limit: Duration, answer: impl Future<Output = T>) -> Result<T, Error> {
+    timeout(limit, answer)
+        .await
+        .map_err(|_| Error::Unreachable("no answer in time".into()))
+}
+
+fn library_error(error: OllamaError) -> Error {
+    match error {
+        OllamaError::ReqwestError(error) => Error::Unreachable(text::root_cause(&error)),
+        OllamaError::InternalError(error) => Error::Refused(text::line(&error.message, 160)),
+        OllamaError::Other(body) => {
+            Error::Refused(text::line(&message_in(&body).unwrap_or(body), 160))
+        }
+        _ => Error::Refused(NOT_OLLAMA.into()),
+    }
+}
+
+/// From the body of one of Ollama's errors.
+fn message_in(body: &str) -> Option<String> {
+    let body: Value = serde_json::from_str(body).ok()?;
+    Some(body["error"].as_str()?.into())
 }
 
 async fn send(request: RequestBuilder) -> Result<Response, Error> {
@@ -208,48 +227,25 @@ async fn send(request: RequestBuilder) -> Result<Response, Error> {
         .send()
         .await
         .map_err(|error| Error::Unreachable(text::root_cause(&error)))?;
-    let status = response.status().as_u16();
     if response.status().is_success() {
         return Ok(response);
     }
+    let status = response.status().as_u16();
     let body = response.text().await.unwrap_or_default();
-    let said = serde_json::from_str::<Value>(&body)
-        .ok()
-        .and_then(|body| Some(body["error"].as_str()?.to_owned()));
-    let forbidden = "Ollama answers only to its own name; set OLLAMA_HOST=0.0.0.0 where it runs";
-    Err(Error::from_server(
-        status,
-        said.as_deref()
-            .unwrap_or(if status == 403 { forbidden } else { &body }),
-    ))
+    let message = match message_in(&body) {
+        Some(message) => message,
+        None if status == 403 => {
+            "Ollama answers only to its own name; set OLLAMA_HOST=0.0.0.0 where it runs".into()
+        }
+        None => body,
+    };
+    Err(Error::from_server(status, &message))
 }
 
 async fn fetch<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, Error> {
-    send(request)
-        .await?
+    let response = send(request).await?;
+    response
         .json()
         .await
-        .map_err(|_| Error::Refused("what answers at this address is not Ollama".into()))
-}
-
-/// The lines of a streamed reply, each of which must come within `silence`.
-async fn lines<T: DeserializeOwned>(
-    request: RequestBuilder,
-    silence: Duration,
-) -> Result<impl Stream<Item = Result<T, Error>>, Error> {
-    let response = tokio::time::timeout(silence, send(request))
-        .await
-        .map_err(|_| Error::Silent)??;
-    let bytes = StreamReader::new(response.bytes_stream().map_err(std::io::Error::other));
-    let lines = FramedRead::new(bytes, LinesCodec::new_with_max_length(LONGEST_LINE));
-    let lines = lines.try_filter(|line| std::future::ready(!line.trim().is_empty()));
-    Ok(
-        tokio_stream::StreamExt::timeout(lines, silence).map(|line| {
-            let line = line
-                .map_err(|_| Error::Silent)?
-                .map_err(|error| Error::Passing(text::root_cause(&error)))?;
-            serde_json::from_str(&line)
-                .map_err(|_| Error::Passing("the reply held a line that is not Ollama's".into()))
-        }),
-    )
+        .map_err(|_| Error::Refused(NOT_OLLAMA.into()))
 }

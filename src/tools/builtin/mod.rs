@@ -1,60 +1,49 @@
-//! Tools that need no server. Their descriptions are read with every prompt, so they are brief.
+//! Tools that need no server. What the model reads of them is in `prompt::builtins`.
 
 mod basics;
+mod find;
 mod memory;
+mod schedule;
+pub mod schedule_time;
 
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
-
-pub use self::basics::{Effort, FIND_TOOLS, suggest};
-pub use self::memory::{READ_RESULT, result_id};
-use super::Occasion;
+pub use self::find::{Effort, suggest};
+pub use self::schedule::ScheduleTool;
+use super::Toolbox;
 use crate::config::Settings;
-use crate::domain::{Arguments, Material, Turn};
+use crate::domain::{Arguments, Material, ToolDefinition, Turn};
 use crate::store::Store;
 
-pub struct Description {
-    pub name: &'static str,
-    pub purpose: &'static str,
-    pub properties: serde_json::Value,
-    pub required: &'static [&'static str],
-    /// If not, the asker confirms each call.
-    pub read_only: bool,
-}
-
+/// An error from a built-in tool is for the model to read.
 #[async_trait::async_trait]
 pub trait Builtin: Send + Sync {
-    fn describe(&self) -> Description;
+    fn definition(&self) -> ToolDefinition;
 
-    /// Settles the arguments before anybody is asked to confirm them.
-    async fn prepare(&self, arguments: Arguments, _turn: &Turn) -> Result<Arguments, String> {
+    /// Puts the arguments in their final form, before anybody is asked to confirm them.
+    async fn prepare(&self, arguments: Arguments, _turn: &Turn) -> anyhow::Result<Arguments> {
         Ok(arguments)
     }
 
-    async fn run(&self, arguments: Arguments, occasion: Occasion<'_>) -> anyhow::Result<Material>;
+    async fn run(&self, arguments: Arguments, context: ToolContext<'_>)
+    -> anyhow::Result<Material>;
+}
+
+/// What a built-in tool may know of its call.
+pub struct ToolContext<'a> {
+    pub turn: &'a Turn,
+    pub toolbox: &'a Toolbox,
+    /// How long a result should be at most, in bytes.
+    pub page: usize,
 }
 
 /// The ones that every front end has.
 pub fn standard(settings: &Settings, store: &Store) -> Vec<Arc<dyn Builtin>> {
     vec![
-        Arc::new(basics::CurrentTime(settings.clone())),
-        Arc::new(basics::Calculate),
-        Arc::new(memory::Recall(store.clone())),
-        Arc::new(memory::ReadResult(store.clone())),
-        Arc::new(basics::FindTools),
+        Arc::new(basics::CurrentTimeTool(settings.clone())),
+        Arc::new(basics::CalculateTool),
+        Arc::new(memory::RecallTool(store.clone())),
+        Arc::new(memory::ReadResultTool(store.clone())),
+        Arc::new(find::FindToolsTool),
     ]
-}
-
-pub fn parse<T: DeserializeOwned>(arguments: Arguments) -> serde_json::Result<T> {
-    serde_json::from_value(arguments.into())
-}
-
-/// A text argument, empty if it was left out.
-pub fn text_of<'a>(arguments: &'a Arguments, name: &str) -> &'a str {
-    arguments
-        .get(name)
-        .and_then(|value| value.as_str())
-        .unwrap_or_default()
-        .trim()
 }

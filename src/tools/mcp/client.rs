@@ -15,7 +15,7 @@ use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
 use crate::config::secrets;
-use crate::domain::Id;
+use crate::domain::UserId;
 use crate::text;
 
 pub enum Event {
@@ -26,7 +26,7 @@ pub enum Event {
 pub struct InFlight {
     pub id: RequestId,
     pub progress: ProgressToken,
-    pub asker: Id,
+    pub asker: UserId,
     /// It is waiting for its asker already, so the next question is not likely to be its own.
     pub asking: bool,
     pub events: mpsc::Sender<Event>,

@@ -22,6 +22,7 @@ use super::Server;
 use super::client::Client;
 use super::oauth::Logins;
 use crate::config::{self, ORDINARY_VARIABLES, secrets};
+use crate::prompt::ToolError;
 use crate::text;
 
 pub struct Connection {
@@ -97,7 +98,7 @@ impl StderrTail {
     }
 }
 
-enum Failure {
+enum ConnectError {
     Final(String),
     Handshake(Box<ClientInitializeError>),
 }
@@ -112,13 +113,13 @@ pub async fn open(server: &Server, stderr: &StderrTail) -> Result<Connection, St
     };
     let mut opened = attempt(server, stderr, either).await;
     // Some older servers meet the probe for the newer protocol with nonsense, an error or death.
-    if matches!(&opened, Err(Failure::Handshake(error)) if error.auth_challenge().is_none()) {
+    if matches!(&opened, Err(ConnectError::Handshake(error)) if error.auth_challenge().is_none()) {
         opened = attempt(server, stderr, ClientLifecycleMode::Initialize).await;
     }
     match opened {
         Ok(connection) => Ok(connection),
-        Err(Failure::Final(reason)) => Err(reason),
-        Err(Failure::Handshake(error)) => Err(explain_handshake(server, &error).await),
+        Err(ConnectError::Final(reason)) => Err(reason),
+        Err(ConnectError::Handshake(error)) => Err(explain_handshake(server, &error).await),
     }
 }
 
@@ -126,7 +127,7 @@ async fn attempt(
     server: &Server,
     stderr: &StderrTail,
     mode: ClientLifecycleMode,
-) -> Result<Connection, Failure> {
+) -> Result<Connection, ConnectError> {
     let (launch, client, config) = (&server.launch, server.client.clone(), server.settings.get());
     let largest = config.limits.mcp_message_mib << 20;
     let mut processes = ProcessGroup::default();
@@ -136,12 +137,12 @@ async fn attempt(
             transport.max_sse_event_size,
             transport.max_json_response_size,
         ) = (largest, largest);
-        transport.custom_headers = headers(launch).map_err(Failure::Final)?.collect();
-        let http = http_client(&logins.url).map_err(Failure::Final)?;
+        transport.custom_headers = headers(launch).map_err(ConnectError::Final)?.collect();
+        let http = http_client(&logins.url).map_err(ConnectError::Final)?;
         match logins
             .restore(launch)
             .await
-            .map_err(|error| Failure::Final(format!("its login failed: {error}")))?
+            .map_err(|error| ConnectError::Final(format!("its login failed: {error}")))?
         {
             Some(manager) => {
                 let transport = StreamableHttpClientTransport::with_client(
@@ -160,13 +161,15 @@ async fn attempt(
             }
         }
     } else {
-        let (child, errors) = spawn(launch, largest).map_err(Failure::Final)?;
+        let (child, errors) = spawn(launch, largest).map_err(ConnectError::Final)?;
         processes.0 = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        errors.into_iter().for_each(|errors| stderr.drain(errors));
+        if let Some(errors) = errors {
+            stderr.drain(errors);
+        }
         client.serve_with_lifecycle(child, mode).await
     };
     Ok(Connection {
-        service: service.map_err(|error| Failure::Handshake(error.into()))?,
+        service: service.map_err(|error| ConnectError::Handshake(error.into()))?,
         processes,
     })
 }
@@ -253,7 +256,7 @@ fn http_client(url: &url::Url) -> Result<mcp_reqwest::Client, String> {
 
 async fn explain_handshake(server: &Server, error: &ClientInitializeError) -> String {
     if let Some(challenge) = error.auth_challenge() {
-        return server.needs_login(challenge);
+        return needs_login(server, challenge);
     }
     match error {
         _ if speaks_only_sse(&server.launch).await == Some(true) => {
@@ -324,41 +327,32 @@ pub fn never_arrived(error: &ServiceError) -> bool {
         || matches!(error, ServiceError::TransportSend(sent) if refused(sent))
 }
 
-impl Server {
-    pub(super) fn explain(&self, error: &ServiceError) -> String {
-        match error {
-            _ if let Some(challenge) = error.auth_challenge() => self.needs_login(challenge),
-            ServiceError::McpError(error) => text::line(&error.message, 1000),
-            ServiceError::TransportClosed => "its server stopped".into(),
-            ServiceError::TransportSend(sent) => {
-                format!(
-                    "its server cannot be reached: {}",
-                    transport_cause(&*sent.error)
-                )
-            }
-            ServiceError::ResponseTooLarge { max_line_length } => {
-                format!(
-                    "its reply was larger than the limit of {}",
-                    text::bytes(*max_line_length as u64)
-                )
-            }
-            other => text::line(&other.to_string(), 200),
+/// What went wrong with a request, for the model and for the operator.
+pub fn explain(server: &Server, error: &ServiceError) -> String {
+    let known = match error {
+        _ if let Some(challenge) = error.auth_challenge() => return needs_login(server, challenge),
+        ServiceError::McpError(error) => return text::line(&error.message, 1000),
+        ServiceError::TransportClosed => ToolError::ServerStopped,
+        ServiceError::TransportSend(sent) => {
+            ToolError::ServerUnreachable(transport_cause(&*sent.error))
         }
-    }
+        ServiceError::ResponseTooLarge { max_line_length } => {
+            ToolError::ReplyTooLarge(*max_line_length)
+        }
+        ServiceError::Timeout { timeout } => ToolError::NoAnswer(*timeout),
+        other => return text::line(&other.to_string(), 200),
+    };
+    known.to_string()
+}
 
-    /// Keeps the challenge for `packllama login`, as it names the scopes that are wanted.
-    fn needs_login(&self, challenge: &str) -> String {
-        if self
-            .launch
-            .headers
-            .keys()
-            .any(|name| name.eq_ignore_ascii_case("authorization"))
-        {
-            return "it refused the Authorization header; check the token in it".into();
-        }
-        if let Some(logins) = Logins::of(&self.launch, &self.settings.get()) {
-            logins.keep_challenge(challenge);
-        }
-        format!("it needs a login; run `packllama login {}`", self.name)
+/// Keeps the challenge for `packllama login`, as it names the scopes that are wanted.
+fn needs_login(server: &Server, challenge: &str) -> String {
+    let mut headers = server.launch.headers.keys();
+    if headers.any(|name| name.eq_ignore_ascii_case("authorization")) {
+        return ToolError::TokenRefused.to_string();
     }
+    if let Some(logins) = Logins::of(&server.launch, &server.settings.get()) {
+        logins.keep_challenge(challenge);
+    }
+    ToolError::NeedsLogin(server.name.clone()).to_string()
 }

@@ -5,6 +5,7 @@ use rmcp::model::{ContentBlock, ResourceContents};
 use serde_json::Value;
 
 use crate::domain::{File, Material};
+use crate::prompt::results;
 use crate::text;
 
 #[derive(Default)]
@@ -23,14 +24,11 @@ impl Collector {
                 ContentBlock::Audio(audio) => all.add_binary("audio", audio.mime_type, &audio.data),
                 ContentBlock::Resource(embedded) => all.add_resource(embedded.resource),
                 ContentBlock::ResourceLink(link) => {
-                    all.parts.push(format!(
-                        "Resource {}: {} {}",
-                        link.uri,
-                        link.name,
-                        link.description.unwrap_or_default()
-                    ));
+                    let description = link.description.unwrap_or_default();
+                    all.parts
+                        .push(results::resource_link(&link.uri, &link.name, &description));
                 }
-                _ => all.parts.push("(content of an unknown kind)".into()),
+                _ => all.parts.push(results::UNKNOWN_CONTENT.into()),
             }
         }
         all
@@ -38,9 +36,9 @@ impl Collector {
 
     pub fn of_resources(resources: Vec<ResourceContents>) -> Self {
         let mut all = Self::default();
-        resources
-            .into_iter()
-            .for_each(|resource| all.add_resource(resource));
+        for resource in resources {
+            all.add_resource(resource);
+        }
         all
     }
 
@@ -67,7 +65,7 @@ impl Collector {
             self.parts.join("\n")
         };
         let text = if text.trim().is_empty() {
-            "(no output)".into()
+            results::NO_OUTPUT.into()
         } else {
             text
         };
@@ -97,13 +95,13 @@ impl Collector {
                     &blob,
                 );
             }
-            _ => self.parts.push("(a resource of an unknown kind)".into()),
+            _ => self.parts.push(results::UNKNOWN_RESOURCE.into()),
         }
     }
 
     fn add_binary(&mut self, name: &str, mime: String, base64: &str) {
         let Ok(data) = BASE64_STANDARD.decode(base64.split_whitespace().collect::<String>()) else {
-            return self.parts.push(format!("({name} was not valid base64)"));
+            return self.parts.push(results::not_base64(name));
         };
         if let Some(content) = mime
             .starts_with("text/")
@@ -118,10 +116,7 @@ impl Collector {
             }
             _ => name.into(),
         };
-        self.parts.push(format!(
-            "({name}, {}, is attached for the user)",
-            text::bytes(data.len() as u64)
-        ));
+        self.parts.push(results::attached(&name, data.len()));
         self.files.push(File::new(name, mime, data));
     }
 }

@@ -53,25 +53,22 @@ impl PromptInfo {
             .collect()
     }
 
-    /// The arguments, or how to give them.
-    pub fn checked_arguments(&self, typed: &str) -> Result<Arguments, String> {
+    /// None if a required one is missing.
+    pub fn checked_arguments(&self, typed: &str) -> Option<Arguments> {
         let mut given = self.read_arguments(typed);
         given.retain(|_, value| value != "");
-        if self
-            .arguments
-            .iter()
-            .all(|(name, required)| !required || given.contains_key(name))
-        {
-            return Ok(given);
-        }
-        let usage = self.arguments.iter().map(|(name, required)| {
+        let mut required = self.arguments.iter().filter(|(_, required)| *required);
+        required
+            .all(|(name, _)| given.contains_key(name))
+            .then_some(given)
+    }
+
+    pub fn usage(&self) -> String {
+        let argument = |(name, required): &(String, bool)| {
             format!("{name}=…{}", if *required { "" } else { " (optional)" })
-        });
-        Err(format!(
-            "{} takes: {}",
-            self.name,
-            usage.collect::<Vec<_>>().join(", ")
-        ))
+        };
+        let arguments: Vec<_> = self.arguments.iter().map(argument).collect();
+        format!("{} takes: {}", self.name, arguments.join(", "))
     }
 }
 

@@ -11,4 +11,5 @@ mod server;
 
 pub use self::listing::{Listing, PromptInfo, ResourceInfo};
 pub use self::oauth::login;
-pub use self::server::{Server, State};
+pub use self::requests::Requests;
+pub use self::server::{Server, ServerStatus};

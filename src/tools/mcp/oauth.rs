@@ -13,7 +13,7 @@ use serde_json::json;
 use url::Url;
 
 use crate::config::{self, Config, secrets};
-use crate::{store, text};
+use crate::{private_files, text};
 
 /// Nothing needs to listen there: the person pastes the address that their browser ends up at.
 const CALLBACK_PORT: u16 = 33418;
@@ -59,7 +59,7 @@ impl Logins {
         let mut saved = self.read();
         change(&mut saved);
         register_secrets(&saved);
-        let written = store::write_private(&self.file, json!(saved).to_string().as_bytes());
+        let written = private_files::write(&self.file, json!(saved).to_string().as_bytes());
         written.map_err(|error| {
             AuthError::CredentialStoreError(format!("{}: {error}", self.file.display()))
         })

@@ -15,30 +15,36 @@ use tokio::time::{sleep, timeout};
 
 use super::client::{Event, InFlight};
 use super::content::Collector;
-use super::{Server, State, connect, elicitation};
+use super::{Server, connect, elicitation};
 use crate::domain::{Arguments, Material};
-use crate::tools::{Caller, Ran};
+use crate::prompt::{ToolError, results};
+use crate::tools::{CallResult, Caller};
 
 const MOST_ROUNDS: usize = 10;
 /// However much progress is reported, a call ends after this many times its limit.
 const MOST_EXTENSIONS: u32 = 30;
 
-impl Server {
-    pub(in crate::tools) async fn call(
-        &self,
-        tool: &str,
-        arguments: Arguments,
-        caller: &dyn Caller,
-    ) -> Ran {
+/// Makes requests to one server, for one caller.
+pub struct Requests<'a> {
+    server: &'a Server,
+    caller: &'a dyn Caller,
+}
+
+impl<'a> Requests<'a> {
+    pub fn new(server: &'a Server, caller: &'a dyn Caller) -> Self {
+        Self { server, caller }
+    }
+
+    pub(in crate::tools) async fn call(&self, tool: &str, arguments: Arguments) -> CallResult {
         let request = |responses, state| {
             let mut params =
                 CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments.clone());
             (params.input_responses, params.request_state) = (responses, state);
             CallToolRequest::new(params).into()
         };
-        let mut outcome = self.request(request, caller).await;
+        let mut outcome = self.request(request).await;
         if wants_task(&outcome) {
-            outcome = self.call_as_task(tool, &arguments, caller).await;
+            outcome = self.call_as_task(tool, &arguments).await;
         }
         match outcome {
             Ok(ServerResult::CallToolResult(result)) => {
@@ -46,16 +52,16 @@ impl Server {
                     .with_structure(result.structured_content)
                     .finish();
                 if result.is_error == Some(true) {
-                    Ran::Failed(material)
+                    CallResult::Failed(material)
                 } else {
-                    Ran::Done(material)
+                    CallResult::Done(material)
                 }
             }
             Ok(ServerResult::EmptyResult(_) | ServerResult::TaskAckResult(_)) => {
-                Ran::Done(Collector::default().finish())
+                CallResult::Done(Collector::default().finish())
             }
-            Ok(_) => Ran::Unknown("its reply could not be read".into()),
-            Err(ran) => ran,
+            Ok(_) => CallResult::Unknown(ToolError::UnreadableReply.to_string()),
+            Err(result) => result,
         }
     }
 
@@ -64,34 +70,30 @@ impl Server {
         &self,
         tool: &str,
         arguments: &Arguments,
-        caller: &dyn Caller,
-    ) -> Result<ServerResult, Ran> {
+    ) -> Result<ServerResult, CallResult> {
         let custom = |method, params: Value| {
             move |_, _| {
                 ClientRequest::CustomRequest(CustomRequest::new(method, Some(params.clone())))
             }
         };
         let started = self
-            .request(
-                custom(
-                    "tools/call",
-                    json!({"name": tool, "arguments": arguments, "task": {}}),
-                ),
-                caller,
-            )
+            .request(custom(
+                "tools/call",
+                json!({"name": tool, "arguments": arguments, "task": {}}),
+            ))
             .await?;
         match &json!(started)["task"]["taskId"] {
             Value::Null => Ok(started),
             task => {
-                self.request(custom("tasks/result", json!({"taskId": task})), caller)
+                self.request(custom("tasks/result", json!({"taskId": task})))
                     .await
             }
         }
     }
 
     /// With no `uri`, lists them. Only what the server lists can be read.
-    pub async fn read_resource(&self, uri: &str, caller: &dyn Caller) -> Ran {
-        let listing = self.listing();
+    pub async fn read_resource(&self, uri: &str) -> CallResult {
+        let listing = self.server.listing();
         if !listing
             .resources
             .iter()
@@ -104,8 +106,8 @@ impl Server {
                 .map(|one| format!("\n{} ({})", one.uri, one.name))
                 .collect();
             return match uri {
-                "" => Ran::Done(Material::new(format!("Resources:{all}"))),
-                _ => Ran::failed(format!("There is no such resource. There are:{all}")),
+                "" => CallResult::Done(Material::new(results::resource_list(&all))),
+                _ => CallResult::Failed(ToolError::NoSuchResource(all).into()),
             };
         }
         let request = |responses, state| {
@@ -113,33 +115,33 @@ impl Server {
             (params.input_responses, params.request_state) = (responses, state);
             ReadResourceRequest::new(params).into()
         };
-        match self.request(request, caller).await {
+        match self.request(request).await {
             Ok(ServerResult::ReadResourceResult(result)) => {
-                Ran::Done(Collector::of_resources(result.contents).finish())
+                CallResult::Done(Collector::of_resources(result.contents).finish())
             }
-            Ok(_) => Ran::failed("its reply could not be read"),
-            Err(ran) => ran,
+            Ok(_) => CallResult::Failed(ToolError::UnreadableReply.into()),
+            Err(result) => result,
         }
     }
 
-    pub async fn get_prompt(&self, name: &str, arguments: Arguments, caller: &dyn Caller) -> Ran {
+    pub async fn get_prompt(&self, name: &str, arguments: Arguments) -> CallResult {
         let request = |responses, state| {
             let mut params = GetPromptRequestParams::new(name).with_arguments(arguments.clone());
             (params.input_responses, params.request_state) = (responses, state);
             GetPromptRequest::new(params).into()
         };
-        match self.request(request, caller).await {
-            Ok(ServerResult::GetPromptResult(result)) => Ran::Done(
+        match self.request(request).await {
+            Ok(ServerResult::GetPromptResult(result)) => CallResult::Done(
                 Collector::of(result.messages.into_iter().map(|message| message.content)).finish(),
             ),
-            Ok(_) => Ran::failed("its reply could not be read"),
-            Err(ran) => ran,
+            Ok(_) => CallResult::Failed(ToolError::UnreadableReply.into()),
+            Err(result) => result,
         }
     }
 
     /// The server's suggestions for a prompt's argument, if it has any and is quick about it.
     pub async fn complete(&self, prompt: &str, argument: &str, typed: &str) -> Vec<String> {
-        let State::Ready(peer) = self.state() else {
+        let Some(peer) = self.server.peer_if_running() else {
             return Vec::new();
         };
         if peer
@@ -160,29 +162,29 @@ impl Server {
     async fn request(
         &self,
         request: impl Fn(Option<InputResponses>, Option<String>) -> ClientRequest,
-        caller: &dyn Caller,
-    ) -> Result<ServerResult, Ran> {
-        let peer = self.peer().await.map_err(|why| {
-            Ran::failed(format!("The server {} is not running: {why}", self.name))
-        })?;
-        let _in_use = self.in_use.read().await;
-        let (mut responses, mut state) = (InputResponses::new(), None);
+    ) -> Result<ServerResult, CallResult> {
+        let peer = self
+            .server
+            .peer()
+            .await
+            .map_err(|down| CallResult::Failed(down.into()))?;
+        let _in_use = self.server.in_use.read().await;
+        let mut responses = InputResponses::new();
+        let mut state = None;
         for _ in 0..MOST_ROUNDS {
             let given = Some(std::mem::take(&mut responses)).filter(|given| !given.is_empty());
-            let wanted = match self.round(&peer, request(given, state), caller).await {
+            let wanted = match self.round(&peer, request(given, state)).await {
                 Ok(ServerResult::InputRequiredResult(wanted)) => wanted,
                 Ok(result) => return Ok(result),
                 Err(error) => return Err(self.outcome_of(&error)),
             };
             for (key, input) in wanted.input_requests.into_iter().flatten() {
                 let InputRequest::Elicitation(question) = input else {
-                    return Err(Ran::failed(
-                        "The tool asked for sampling or roots, which are not offered.",
-                    ));
+                    return Err(CallResult::Failed(ToolError::UnsupportedQuestion.into()));
                 };
                 responses.insert(
                     key,
-                    json!(elicitation::ask(&self.name, question.params, caller).await),
+                    json!(elicitation::ask(&self.server.name, question.params, self.caller).await),
                 );
             }
             if responses.is_empty() {
@@ -190,35 +192,34 @@ impl Server {
             }
             state = wanted.request_state;
         }
-        Err(Ran::Unknown("it kept asking for more".into()))
+        Err(CallResult::Unknown(ToolError::TooManyQuestions.to_string()))
     }
 
     async fn round(
         &self,
         peer: &Peer<RoleClient>,
         request: ClientRequest,
-        caller: &dyn Caller,
     ) -> Result<ServerResult, ServiceError> {
         let handle = peer
             .send_cancellable_request(request, PeerRequestOptions::no_options())
             .await?;
         let (events, mut incoming) = mpsc::channel(16);
         let (id, progress) = (handle.id.clone(), handle.progress_token.clone());
-        self.client.in_flight.lock().push(InFlight {
+        self.server.client.in_flight.lock().push(InFlight {
             id: id.clone(),
             progress,
-            asker: caller.asker(),
+            asker: self.caller.asker(),
             asking: false,
             events,
         });
-        let mut open = Open {
-            server: self,
+        let mut open = OpenRequest {
+            server: self.server,
             peer,
             id,
             answered: false,
         };
 
-        let limit = self.call_limit().0;
+        let limit = self.server.call_limit().0;
         let mut response = std::pin::pin!(handle.await_response());
         let mut longest = std::pin::pin!(sleep(limit * MOST_EXTENSIONS));
         loop {
@@ -232,11 +233,11 @@ impl Server {
                 () = &mut longest => return Err(ServiceError::Timeout { timeout: limit * MOST_EXTENSIONS }),
             };
             match event {
-                Event::Progress(said) => caller.progress(said),
+                Event::Progress(said) => self.caller.progress(said),
                 Event::Question(question, mut answer) => {
                     open.set_asking(true);
                     tokio::select! {
-                        reply = elicitation::ask(&self.name, *question, caller) => drop(answer.send(reply)),
+                        reply = elicitation::ask(&self.server.name, *question, self.caller) => drop(answer.send(reply)),
                         () = answer.closed() => {}
                     }
                     open.set_asking(false);
@@ -245,42 +246,43 @@ impl Server {
         }
     }
 
-    fn outcome_of(&self, error: &ServiceError) -> Ran {
+    fn outcome_of(&self, error: &ServiceError) -> CallResult {
+        let why = connect::explain(self.server, error);
         if let ServiceError::McpError(refusal) = error {
-            // Bridges report a lost connection or a time-out with these codes, and rmcp a lost session in these words.
-            let is_cut_off = matches!(refusal.code.0, -32001..=-32000)
-                || (refusal.code == ErrorCode::INTERNAL_ERROR
-                    && refusal.message.to_lowercase().contains("session"));
-            return if is_cut_off {
-                Ran::Unknown(self.explain(error))
+            return if was_cut_off(refusal) {
+                CallResult::Unknown(why)
             } else {
-                Ran::failed(self.explain(error))
+                CallResult::Failed(Material::new(why))
             };
         }
         // A server that cannot even list its tools is then restarted.
-        self.client.lists_changed.notify_one();
-        match error {
-            ServiceError::Timeout { timeout } => Ran::Unknown(format!(
-                "no answer within {}",
-                humantime::format_duration(*timeout)
-            )),
-            _ if connect::never_arrived(error) => {
-                Ran::failed(format!("The server {}: {}", self.name, self.explain(error)))
-            }
-            _ => Ran::Unknown(self.explain(error)),
+        self.server.client.lists_changed.notify_one();
+        if connect::never_arrived(error) {
+            let server = self.server.name.clone();
+            CallResult::Failed(ToolError::NotDelivered { server, why }.into())
+        } else {
+            CallResult::Unknown(why)
         }
     }
 }
 
+/// Bridges report a lost connection or a time-out with these codes. rmcp reports a lost session as
+/// an internal error, which only its words tell from a server's own.
+fn was_cut_off(error: &rmcp::ErrorData) -> bool {
+    let is_lost_session =
+        error.code == ErrorCode::INTERNAL_ERROR && error.message.to_lowercase().contains("session");
+    matches!(error.code.0, -32001..=-32000) || is_lost_session
+}
+
 /// rmcp drops the mark that such a tool has in its listing, so this goes by the SDK's refusal.
-fn wants_task(outcome: &Result<ServerResult, Ran>) -> bool {
+fn wants_task(outcome: &Result<ServerResult, CallResult>) -> bool {
     let said = match outcome {
         Ok(ServerResult::CallToolResult(result)) if result.is_error == Some(true) => result
             .content
             .first()
             .and_then(|block| block.as_text())
             .map(|block| &block.text),
-        Err(Ran::Failed(refusal)) => Some(&refusal.text),
+        Err(CallResult::Failed(refusal)) => Some(&refusal.text),
         _ => None,
     };
     said.is_some_and(|said| {
@@ -289,26 +291,23 @@ fn wants_task(outcome: &Result<ServerResult, Ran>) -> bool {
 }
 
 /// A request in flight. If it is dropped unanswered, the server is told.
-struct Open<'a> {
+struct OpenRequest<'a> {
     server: &'a Server,
     peer: &'a Peer<RoleClient>,
     id: RequestId,
     answered: bool,
 }
 
-impl Open<'_> {
+impl OpenRequest<'_> {
     fn set_asking(&self, asking: bool) {
-        self.server
-            .client
-            .in_flight
-            .lock()
-            .iter_mut()
-            .filter(|one| one.id == self.id)
-            .for_each(|one| one.asking = asking);
+        let mut in_flight = self.server.client.in_flight.lock();
+        if let Some(request) = in_flight.iter_mut().find(|one| one.id == self.id) {
+            request.asking = asking;
+        }
     }
 }
 
-impl Drop for Open<'_> {
+impl Drop for OpenRequest<'_> {
     fn drop(&mut self) {
         self.server
             .client

@@ -15,17 +15,38 @@ use super::connect::{self, Connection, StderrTail};
 use super::listing::{self, Listing};
 use super::oauth::Logins;
 use crate::config::{self, Settings, secrets};
+use crate::prompt::ToolError;
+use crate::prompt::builtins::READ_RESOURCE;
 use crate::text;
-use crate::tools::{Catalog, Tool, policy};
+use crate::tools::{Catalog, policy};
 
 /// A server that has run this long starts its back-off afresh.
 const STABLE: Duration = Duration::from_secs(30);
 
+#[derive(Clone, Debug, PartialEq)]
+pub enum ServerStatus {
+    Starting,
+    Running,
+    /// Why, with the end of what it wrote to stderr.
+    Failed(String),
+    Disabled,
+}
+
+impl ServerStatus {
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::Starting => "starting",
+            Self::Running => "running",
+            Self::Failed(_) => "failed",
+            Self::Disabled => "turned off",
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
-pub enum State {
+enum State {
     Starting,
     Ready(Peer<RoleClient>),
-    /// Why, with the end of what it wrote to stderr.
     Failed(String),
     Disabled,
 }
@@ -73,13 +94,23 @@ impl Server {
     }
 
     /// One that is being started again still counts as failed.
-    pub fn state(&self) -> State {
-        match (
-            self.state.borrow().clone(),
-            self.last_failure.lock().clone(),
-        ) {
-            (State::Starting, Some(reason)) => State::Failed(reason),
-            (state, _) => state,
+    pub fn status(&self) -> ServerStatus {
+        match &*self.state.borrow() {
+            State::Starting => self
+                .last_failure
+                .lock()
+                .clone()
+                .map_or(ServerStatus::Starting, ServerStatus::Failed),
+            State::Ready(_) => ServerStatus::Running,
+            State::Failed(reason) => ServerStatus::Failed(reason.clone()),
+            State::Disabled => ServerStatus::Disabled,
+        }
+    }
+
+    pub(super) fn peer_if_running(&self) -> Option<Peer<RoleClient>> {
+        match &*self.state.borrow() {
+            State::Ready(peer) => Some(peer.clone()),
+            _ => None,
         }
     }
 
@@ -100,17 +131,17 @@ impl Server {
             .iter()
             .map(|tool| tool.name.as_ref())
             .collect();
-        titles.push(Tool::READ_RESOURCE);
+        titles.push(READ_RESOURCE);
         let config = self.settings.get();
         let rules = config
             .mcp
             .servers
             .get(&self.name)
             .filter(|_| !listing.tools.is_empty());
-        let idle = rules
+        let unmatched = rules
             .into_iter()
-            .flat_map(|rules| policy::idle_patterns(rules, &titles));
-        let idle = idle.map(|pattern| {
+            .flat_map(|rules| policy::unmatched_patterns(rules, &titles));
+        let unmatched = unmatched.map(|pattern| {
             format!(
                 "no tool is called {pattern}; the nearest is {}",
                 text::nearest(pattern, titles.clone())[0]
@@ -119,7 +150,7 @@ impl Server {
         let exposed = self.exposure().map(|what| {
             format!("it is given a folder that holds {what}, so its tools ask first; give it a folder of its own")
         });
-        exposed.into_iter().chain(idle).collect()
+        exposed.into_iter().chain(unmatched).collect()
     }
 
     pub(in crate::tools) fn set_exposure(&self, exposure: Option<String>) {
@@ -131,24 +162,28 @@ impl Server {
     }
 
     /// Waits until it has started or failed to.
-    pub async fn settled(&self) -> State {
+    pub async fn started(&self) {
         let mut states = self.state.subscribe();
         states
             .wait_for(|state| !matches!(state, State::Starting))
             .await
-            .map_or(State::Disabled, |state| state.clone())
+            .ok();
     }
 
     /// The running server. One that is down gets another start first.
-    pub(super) async fn peer(&self) -> Result<Peer<RoleClient>, String> {
+    pub(super) async fn peer(&self) -> Result<Peer<RoleClient>, ToolError> {
+        let down = |why: &str| ToolError::ServerDown {
+            server: self.name.clone(),
+            why: why.into(),
+        };
         let mut states = self.state.subscribe();
         let mut restarted = false;
         loop {
             match &*states.borrow_and_update() {
                 State::Ready(peer) if !peer.is_transport_closed() => return Ok(peer.clone()),
-                State::Failed(reason) if restarted => return Err(reason.clone()),
+                State::Failed(reason) if restarted => return Err(down(reason)),
                 State::Failed(_) => self.needed.notify_one(),
-                State::Disabled => return Err("it is turned off".into()),
+                State::Disabled => return Err(down("it is turned off")),
                 State::Starting => restarted = true,
                 State::Ready(_) => {}
             }
@@ -270,18 +305,18 @@ impl Server {
             }
             match listed {
                 Ok(Ok(listing)) => self.publish(listing.into()),
-                Ok(Err(error)) => return self.explain(&error),
+                Ok(Err(error)) => return connect::explain(self, &error),
                 Err(_) => return "it stopped responding".into(),
             }
-            if !matches!(self.state(), State::Ready(_)) {
+            if self.status() != ServerStatus::Running {
                 tracing::info!(
                     "MCP server {} is ready, with {}",
                     self.name,
                     text::count(self.listing().tools.len(), "tool")
                 );
-                self.warnings()
-                    .iter()
-                    .for_each(|warning| tracing::warn!("MCP server {}: {warning}", self.name));
+                for warning in self.warnings() {
+                    tracing::warn!("MCP server {}: {warning}", self.name);
+                }
                 *self.last_failure.lock() = None;
                 self.state.send_replace(State::Ready(peer.clone()));
             }

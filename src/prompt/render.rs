@@ -1,0 +1,270 @@
+//! A turn as messages for the model. The same turn always gives the same bytes, or the cache would be lost.
+
+use super::builtins::{ReadResult, ToolArguments};
+use super::results::result_id;
+use super::{Frame, Message, Role, Size, instructions, reasons};
+use crate::domain::{
+    Call, CallState, Enclosure, File, History, Keep, Material, Origin, Person, Step, Turn,
+};
+use crate::text;
+
+/// In nominal tokens: what is bigger becomes a stub. What people bring along is likelier to be asked about again.
+const RESULT_KEPT: usize = 128;
+const ENCLOSURE_KEPT: usize = 512;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    /// The turn being answered, with its images and the model's thinking.
+    Current,
+    Whole,
+    Stubbed,
+}
+
+/// A message from the bot itself, under a label that nobody else can write.
+pub fn notice(said: &str) -> Message {
+    Message::user(format!("[from the system]\n{said}"))
+}
+
+/// What comes between the head and the turns.
+pub fn preamble(frame: &Frame, history: &History) -> Vec<Message> {
+    let parts = [
+        ("How to behave in this conversation", &history.persona),
+        ("Your notes on what was said earlier", &history.summary),
+    ];
+    let parts: Vec<_> = (parts.iter())
+        .filter_map(|(title, said)| {
+            Some(format!("{title}:\n{}", frame.defuser.text(said.as_ref()?)))
+        })
+        .collect();
+    if parts.is_empty() {
+        Vec::new()
+    } else {
+        vec![
+            notice(&parts.join("\n\n")),
+            Message::assistant("Understood."),
+        ]
+    }
+}
+
+pub fn messages(frame: &Frame, turn: &Turn, detail: Detail) -> Vec<Message> {
+    let render = Render {
+        frame,
+        turn,
+        detail,
+    };
+    let mut messages = vec![render.question()];
+    for step in &turn.steps {
+        messages.push(render.reply(step));
+        messages.extend(step.calls.iter().map(|call| render.result(call)));
+    }
+    if detail != Detail::Current
+        && messages
+            .last()
+            .is_some_and(|last| last.role != Role::Assistant)
+    {
+        messages.push(Message::assistant("(interrupted before answering)"));
+    }
+    // Images are dear, so only as many of the latest stay as fit a third of the context.
+    let mut room = (frame.context() / 2400).max(1);
+    for message in messages.iter_mut().rev() {
+        message.images.truncate(room);
+        room -= message.images.len();
+    }
+    messages
+}
+
+/// What the model is told after the turn being answered, for one try only.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Nudge {
+    TryAgain,
+    AnswerNow,
+}
+
+/// The turn being answered.
+pub fn current(frame: &Frame, turn: &Turn, nudge: Option<Nudge>) -> Vec<Message> {
+    let mut messages = messages(frame, turn, Detail::Current);
+    let said = match nudge {
+        None => return messages,
+        Some(Nudge::TryAgain) => instructions::TRY_AGAIN.into(),
+        Some(Nudge::AnswerNow) => {
+            let question = text::line(&turn.question.text, 400);
+            instructions::answer_now(&frame.defuser.text(&question))
+        }
+    };
+    messages.push(notice(&said));
+    messages
+}
+
+fn speaker(person: &Person) -> String {
+    let plain = |name: &str| {
+        text::line(
+            &name.replace(['[', ']', '(', ')', '@', '<', '>', ','], " "),
+            32,
+        )
+    };
+    match person
+        .nickname
+        .as_deref()
+        .map(plain)
+        .filter(|nickname| *nickname != person.username)
+    {
+        Some(nickname) => format!("{nickname} (@{})", plain(&person.username)),
+        None => format!("@{}", plain(&person.username)),
+    }
+}
+
+struct Render<'a> {
+    frame: &'a Frame,
+    turn: &'a Turn,
+    detail: Detail,
+}
+
+impl Render<'_> {
+    fn question(&self) -> Message {
+        let Turn {
+            asker,
+            local_time,
+            question,
+            origin,
+            ..
+        } = self.turn;
+        let mut parts = vec![question.text.clone()];
+        parts.extend(
+            question
+                .enclosures
+                .iter()
+                .map(|enclosure| self.enclosure(enclosure)),
+        );
+        parts.extend(
+            question
+                .suggestions
+                .clone()
+                .filter(|_| self.detail != Detail::Stubbed),
+        );
+        let scheduled = if *origin == Origin::Schedule {
+            ", scheduled earlier and due now"
+        } else {
+            ""
+        };
+        let said = parts.join("\n\n");
+        let content = format!(
+            "[from {}, {local_time}{scheduled}]\n{}",
+            speaker(asker),
+            self.frame.defuser.text(said.trim())
+        );
+        let enclosed = question
+            .enclosures
+            .iter()
+            .filter_map(|enclosure| enclosure.content.readable().ok());
+        Message {
+            images: enclosed
+                .flat_map(|material| self.images(material))
+                .collect(),
+            ..Message::user(content)
+        }
+    }
+
+    fn enclosure(&self, enclosure: &Enclosure) -> String {
+        let title = reasons::title(&enclosure.kind);
+        match enclosure.content.readable() {
+            Ok(material) => {
+                let text = self.material(material, ENCLOSURE_KEPT);
+                format!("{title}:\n\"\"\"\n{text}\n\"\"\"")
+            }
+            Err(why) => format!("{title} could not be read: {}", reasons::unreadable(why)),
+        }
+    }
+
+    fn reply(&self, step: &Step) -> Message {
+        let as_written = |call: &Call| {
+            let mut arguments = call.written.1.clone().into();
+            self.frame.defuser.json(&mut arguments);
+            (
+                self.frame.defuser.text(&call.written.0).into(),
+                serde_json::from_value(arguments).unwrap_or_default(),
+            )
+        };
+        // Some templates print a reply's text or its calls, and the calls matter more.
+        let text = if step.calls.is_empty() {
+            step.text.as_str()
+        } else {
+            ""
+        };
+        let thinking = if self.detail == Detail::Current {
+            step.thinking.as_str()
+        } else {
+            ""
+        };
+        Message {
+            calls: step.calls.iter().map(as_written).collect(),
+            thinking: self.frame.defuser.text(thinking).into(),
+            ..Message::assistant(self.frame.defuser.text(text))
+        }
+    }
+
+    fn result(&self, call: &Call) -> Message {
+        let said = match &call.state {
+            CallState::Done(outcome) if outcome.failed => {
+                format!("Error: {}", self.material(&outcome.result, RESULT_KEPT))
+            }
+            CallState::Done(outcome) => self.material(&outcome.result, RESULT_KEPT),
+            CallState::Denied(denial) => format!("Not run: {}.", reasons::denial(denial, call)),
+            CallState::Unknown(why) if call.read_only => {
+                format!("No result: {}.", reasons::interruption(why))
+            }
+            CallState::Unknown(why) => format!(
+                "The outcome is unknown: {}. It may have taken effect, so do not call it again. \
+                 Tell the user.",
+                reasons::interruption(why)
+            ),
+            _ => "Not run.".into(),
+        };
+        Message {
+            role: Role::Tool,
+            tool: Some(self.frame.defuser.text(&call.written.0).into()),
+            images: call
+                .outcome()
+                .map(|outcome| self.images(&outcome.result))
+                .unwrap_or_default(),
+            ..Message::user(self.frame.defuser.text(&said))
+        }
+    }
+
+    /// In a stubbed turn, a material of more than `kept` tokens gives way to its id.
+    fn material(&self, material: &Material, kept: usize) -> String {
+        if let Some(unstored) = &material.unstored {
+            return match (unstored.is_cut, unstored.keep) {
+                (false, _) => unstored.text.clone(),
+                (true, Keep::Start) => format!("{}\n(the rest did not fit)", unstored.text),
+                (true, Keep::End) => format!("(earlier lines did not fit)\n{}", unstored.text),
+            };
+        }
+        let Material { text, length, .. } = material;
+        let id = result_id(self.turn.id, material);
+        let tool = ReadResult::NAME;
+        let is_big = || text.len() > kept * 16 || Size::of(text).nominal() > kept;
+        if self.detail == Detail::Stubbed && is_big() {
+            format!("(put away; {tool} id {id} shows it)")
+        } else if material.is_whole() {
+            text.clone()
+        } else if !self.frame.profile.tools {
+            format!("{text}\n(only the start fits; say so)")
+        } else {
+            let shown = text.len();
+            format!(
+                "{text}\n(the first {shown} of {length} bytes; {tool} with id {id} searches it, \
+                 or goes on at offset {shown})"
+            )
+        }
+    }
+
+    fn images(&self, material: &Material) -> Vec<File> {
+        let is_seen = self.detail == Detail::Current && self.frame.profile.vision;
+        material
+            .files
+            .iter()
+            .filter(|file| is_seen && file.is_image())
+            .cloned()
+            .collect()
+    }
+}
