@@ -1,4 +1,5 @@
-//! Work on untrusted input, done in a process of its own so that it can neither hang the daemon nor take it down.
+//! Work on untrusted input, done in a process of its own so that it can neither hang the daemon nor
+//! take it down.
 
 use std::io::{Read, Write};
 use std::process::Stdio;

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-/// Decodes a file as people save it: UTF-8, or UTF-16 with a byte-order mark. Line ends become `\n`.
+/// Decodes a file as people save it: UTF-8, or UTF-16 with a byte-order mark. Line ends become
+/// `\n`.
 pub fn decode(bytes: &[u8]) -> Option<String> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     (!malformed && !text.contains('\0')).then(|| text.replace("\r\n", "\n"))

@@ -7,7 +7,8 @@ use sqlx::ConnectOptions;
 
 use crate::support::*;
 
-/// Copies of the first turn, all but the last three behind a summary, as in a channel that has been used for years.
+/// Copies of the first turn, all but the last three behind a summary, as in a channel that has been
+/// used for years.
 const FILL: &str = "
     WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < 100000)
     INSERT INTO turns (source, conversation, channel, guild, asker, asked_at, position, pending, record)
@@ -192,10 +193,8 @@ pub async fn soak() {
         world.model().requests.clear();
         if [100, 500, 1000].contains(&round) {
             tokio::time::sleep(Duration::from_secs(1)).await;
-            let (process, page) = (
-                format!("/proc/{}", world.pid()),
-                reqwest::get(&metrics).await.unwrap().text().await.unwrap(),
-            );
+            let process = format!("/proc/{}", world.pid());
+            let page = reqwest::get(&metrics).await.unwrap().text().await.unwrap();
             let after = |text: &str, mark: &str| {
                 text.rsplit(mark)
                     .next()
@@ -210,10 +209,8 @@ pub async fn soak() {
                 &std::fs::read_to_string(format!("{process}/status")).unwrap(),
                 "VmRSS:",
             ) / 1024.0;
-            let (files, tasks) = (
-                std::fs::read_dir(format!("{process}/fd")).unwrap().count(),
-                after(&page, "packllama_tasks"),
-            );
+            let files = std::fs::read_dir(format!("{process}/fd")).unwrap().count();
+            let tasks = after(&page, "packllama_tasks");
             println!(
                 "  after {} turns: {memory:.1} MiB, {tasks} tasks, {files} open files",
                 round * 20

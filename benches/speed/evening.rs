@@ -25,13 +25,16 @@ fn on_a_gpu(model: &mut Model) {
 }
 
 pub async fn replay() {
-    let (mut world, mut dice) = (World::new().await, fastrand::Rng::with_seed(1));
+    let mut world = World::new().await;
+    let mut dice = fastrand::Rng::with_seed(1);
     on_a_gpu(&mut world.model());
     world.configure(json!({"model": {"context": 16384}, "mcp": {"servers": {"t": {"env": {"EXTRA_TOOLS": 40}}}}}));
     (1000..1003).for_each(|channel| drop(world.discord().add_channel(channel, GUILD, &json!({}))));
     world.start().await;
     tokio::time::sleep(Duration::from_secs(5)).await;
-    let (mut channel, mut waits, mut least) = (1000, Vec::new(), Duration::ZERO);
+    let mut channel = 1000;
+    let mut waits = Vec::new();
+    let mut least = Duration::ZERO;
     for _ in 0..30 {
         channel = if dice.bool() {
             channel
@@ -47,7 +50,8 @@ pub async fn replay() {
             } else {
                 format!("lines: {lines}")
             };
-        let (asked, question) = (Instant::now(), world.mention_in(channel, ANN, &text));
+        let asked = Instant::now();
+        let question = world.mention_in(channel, ANN, &text);
         world.reply_with(question, "Answer").await;
         waits.push(asked.elapsed());
         world.answer(question).await;
@@ -77,10 +81,8 @@ pub async fn hosts() {
     const QUESTIONS: u64 = 48;
     let mut rates = Vec::new();
     for (count, loses_one) in [(1, false), (4, false), (4, true)] {
-        let (mut world, hosts) = (
-            World::new().await,
-            futures::future::join_all((0..count).map(|_| Model::start())).await,
-        );
+        let mut world = World::new().await;
+        let hosts = futures::future::join_all((0..count).map(|_| Model::start())).await;
         hosts
             .iter()
             .for_each(|(model, _)| on_a_gpu(&mut model.lock()));
@@ -101,10 +103,8 @@ pub async fn hosts() {
             hosts[0].0.lock().down = loses_one && answered > QUESTIONS / 3;
         }
         rates.push(answered as f64 / began.elapsed().as_secs_f64());
-        let (rate, loss) = (
-            rates[rates.len() - 1],
-            if loses_one { ", one lost" } else { "" },
-        );
+        let rate = rates[rates.len() - 1];
+        let loss = if loses_one { ", one lost" } else { "" };
         println!(
             "  {count} hosts{loss}: {answered} of {QUESTIONS} answered, {rate:.2} a second, {:.2} times one host",
             rate / rates[0]

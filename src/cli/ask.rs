@@ -73,10 +73,10 @@ async fn question(text: &str, limit: u64) -> Result<Question> {
             "there is no question; try: packllama ask \"what time is it?\""
         );
     } else {
-        question.enclosures.push(Enclosure {
-            kind: EnclosureKind::Piped,
-            content: Content::Read(material),
-        });
+        question.enclosures.push(Enclosure::new(
+            EnclosureKind::Piped,
+            Content::Read(material),
+        ));
     }
     Ok(question)
 }

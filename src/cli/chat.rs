@@ -11,7 +11,8 @@ use crate::config::Config;
 use crate::domain::Question;
 use crate::engine::{Engine, Mode};
 
-const HELP: &str = "Ask anything. /tools lists the tools, /reset starts afresh, Ctrl-C stops an answer, and quit leaves.";
+const HELP: &str = "Ask anything. /tools lists the tools, /reset starts afresh, Ctrl-C stops an \
+    answer, and quit leaves.";
 
 pub async fn chat(config: Config) -> Result<()> {
     let ended = super::any_signal(&[SignalKind::terminate(), SignalKind::hangup()])?;

@@ -122,7 +122,8 @@ impl Doctor {
         Ok(())
     }
 
-    /// Also returns what admins have chosen in Discord. Nothing is created, which might then belong to the wrong user.
+    /// Also returns what admins have chosen in Discord. Nothing is created, which might then belong
+    /// to the wrong user.
     async fn data(&mut self, config: Config) -> (Config, BTreeMap<GuildId, bool>) {
         let database = config.database();
         let nearest = database
@@ -178,8 +179,9 @@ impl Doctor {
             "token",
             format!("the bot is {}", application.name),
         );
-        let advice = "Message Content is off, so role mentions, quotes, `read_channel`, `discord.listen` and thread \
-            follow-ups do not work. Turn it on at https://discord.com/developers/applications, under Bot";
+        let advice = "Message Content is off, so role mentions, quotes, `read_channel`, \
+            `discord.listen` and thread follow-ups do not work. Turn it on at \
+            https://discord.com/developers/applications, under Bot";
         match (
             application.reads_content,
             config.discord.threads || !config.discord.listen.is_empty(),
@@ -250,7 +252,10 @@ impl Doctor {
         let examined = async {
             let ollama = Ollama::new(&host.url).map_err(|error| error.0)?;
             let version = ollama.version().await.map_err(|error| {
-                format!("{error}; start it with `ollama serve`, or correct OLLAMA_HOST or `ollama.hosts`")
+                format!(
+                    "{error}; start it with `ollama serve`, or correct OLLAMA_HOST or \
+                    `ollama.hosts`"
+                )
             })?;
             let name = ollama
                 .model_to_use(&config.model)

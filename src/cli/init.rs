@@ -105,7 +105,8 @@ async fn token(config: &Config, options: &Options) -> Result<String> {
                 ))?;
                 if !application.reads_content {
                     say(
-                        "To let it read quotes and catch people up, turn on Bot > Message Content Intent in the portal.\n",
+                        "To let it read quotes and catch people up, turn on Bot > Message \
+                         Content Intent in the portal.\n",
                     )?;
                 }
                 return Ok(token?);
@@ -113,7 +114,8 @@ async fn token(config: &Config, options: &Options) -> Result<String> {
             Err(error) if options.yes || !error.is::<ConfigError>() => return Err(error),
             Err(error) if token.is_ok() => say(error.to_string())?,
             Err(_) => say(
-                "Make an application at https://discord.com/developers/applications, and press Bot > Reset Token.",
+                "Make an application at https://discord.com/developers/applications, and press \
+                 Bot > Reset Token.",
             )?,
         }
         match input::secret("Paste the token (it is not shown): ").await? {
@@ -176,7 +178,8 @@ async fn model(config: &Config, options: &Options) -> Result<String> {
         .await;
     if let Err(error) = &installed {
         say(format!(
-            "Ollama does not answer ({error}). Get it at https://ollama.com; the bot then pulls the model."
+            "Ollama does not answer ({error}). Get it at https://ollama.com; the bot then pulls \
+             the model."
         ))?;
     }
     let mut name = config.model.name.clone().map_or_else(

@@ -10,7 +10,8 @@ pub fn has_person() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
-/// None at the end of the input, and after Ctrl-C. The prompt goes to the terminal, even if the output is piped.
+/// None at the end of the input, and after Ctrl-C. The prompt goes to the terminal, even if the
+/// output is piped.
 pub async fn line(prompt: &str) -> Result<Option<String>> {
     let prompt = super::terminal::inert(prompt);
     let _kept = KeptTerminal::new();
@@ -49,7 +50,8 @@ pub async fn confirm(question: &str, usual: bool) -> Result<Option<bool>> {
     }))
 }
 
-/// Puts the terminal back as it was, for a process that ends while a thread is still reading from it.
+/// Puts the terminal back as it was, for a process that ends while a thread is still reading from
+/// it.
 pub struct KeptTerminal(Option<termios::Termios>);
 
 impl KeptTerminal {

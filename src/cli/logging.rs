@@ -1,4 +1,5 @@
-//! The log: our own lines only, since those of the libraries quote what people wrote, and with no secret in them.
+//! The log: our own lines only, since those of the libraries quote what people wrote, and with no
+//! secret in them.
 
 use std::io::{self, Write};
 

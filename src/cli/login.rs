@@ -17,7 +17,8 @@ pub async fn login(config: &Config, name: &str) -> Result<()> {
     let authorize = async |page| {
         say(format!(
             "Open this page in a browser, on any machine:\n\n{page}\n\n\
-             It ends at a localhost address that does not load. Copy that whole address, and paste it here."
+             It ends at a localhost address that does not load. Copy that whole address, and \
+             paste it here."
         ))?;
         input::line("Address: ")
             .await?

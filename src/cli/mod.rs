@@ -34,7 +34,8 @@ const BAD_CONFIGURATION: u8 = 78;
 pub struct Arguments {
     #[command(subcommand)]
     command: Command,
-    /// A TOML configuration, an mcpServers JSON file or a bridge_config.json [default: ~/.config/packllama/config.toml]
+    /// A TOML configuration, an mcpServers JSON file or a bridge_config.json [default:
+    /// ~/.config/packllama/config.toml]
     #[arg(
         long,
         short,
@@ -113,7 +114,8 @@ impl Arguments {
             as_json,
         );
         crate::install_tls();
-        // One thread is plenty for waiting on a model, and it keeps events in the order in which they came.
+        // One thread is plenty for waiting on a model, and it keeps events in the order in which
+        // they came.
         let outcome = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()
@@ -214,10 +216,16 @@ fn any_signal(kinds: &[SignalKind]) -> Result<impl Future<Output = ()> + use<>> 
     })
 }
 
-/// MCP servers have process groups of their own, so Ctrl-C would miss them if it simply ended this process.
+/// MCP servers have process groups of their own, so Ctrl-C would miss them if it simply ended this
+/// process.
 async fn until_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let interrupted = any_signal(&[
+        SignalKind::interrupt(),
+        SignalKind::terminate(),
+        SignalKind::hangup(),
+    ])?;
     tokio::select! {
         done = work => done,
-        () = any_signal(&[SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()])? => anyhow::bail!("interrupted"),
+        () = interrupted => anyhow::bail!("interrupted"),
     }
 }

@@ -9,16 +9,22 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use axum::routing::get;
+use axum::routing::any;
+use axum::serve::Listener;
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
 use sd_notify::NotifyState;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::config::ConfigError;
 use crate::discord::ConnectionState;
 use crate::engine::Engine;
 
+const MOST_CONNECTIONS: usize = 16;
+const CONNECTION_LIMIT: Duration = Duration::from_secs(5);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub struct Health {
@@ -99,14 +105,25 @@ async fn feed_watchdog(health: Arc<Health>) {
     }
 }
 
-async fn serve(health: Arc<Health>, listener: TcpListener) {
+/// `axum::serve` limits neither connections nor their time, so idle clients could use up the files
+/// that the process may open.
+async fn serve(health: Arc<Health>, mut listener: TcpListener) {
     let routes = Router::new()
-        .route("/healthz", get(healthz))
-        .route("/metrics", get(metrics))
+        .route("/healthz", any(healthz))
+        .route("/metrics", any(metrics))
         .fallback(async || (StatusCode::NOT_FOUND, "there are /healthz and /metrics\n"))
         .with_state(health);
-    if let Err(error) = axum::serve(listener, routes).await {
-        tracing::error!("/healthz and /metrics are no longer served: {error}");
+    let mut connections = JoinSet::new();
+    loop {
+        if connections.len() >= MOST_CONNECTIONS {
+            connections.join_next().await;
+        }
+        let (stream, _) = Listener::accept(&mut listener).await;
+        let exchange = http1::Builder::new().keep_alive(false).serve_connection(
+            TokioIo::new(stream),
+            TowerToHyperService::new(routes.clone()),
+        );
+        connections.spawn(timeout(CONNECTION_LIMIT, exchange));
     }
 }
 

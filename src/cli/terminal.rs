@@ -61,8 +61,8 @@ pub fn new_turn(engine: &Engine, question: Question) -> Turn {
     Turn::new(source, Origin::Terminal, operator(), &now, question)
 }
 
-/// Answers one question. Calls and waits go to standard error, and with `streams` the answer goes to
-/// standard output.
+/// Answers one question. Calls and waits go to standard error, and with `streams` the answer goes
+/// to standard output.
 pub async fn answer(engine: &Engine, question: Question, streams: bool) -> Result<Arc<Turn>> {
     let mut interrupts = signal(SignalKind::interrupt())?;
     let mut watch = engine.ask(new_turn(engine, question)).await?;

@@ -154,17 +154,26 @@ fn parse_toml(text: &str) -> Result<Config, String> {
     toml::from_str(text).map_err(|error| {
         let before = &text[..text.floor_char_boundary(error.span().map_or(0, |span| span.start))];
         let line = before.matches('\n').count() + 1;
+        let written = text.lines().nth(line - 1).unwrap_or_default();
         let mut quoted = error.message().split('`').skip(1).step_by(2);
-        let problem = match quoted.next().filter(|_| error.message().starts_with("unknown field")) {
+        let problem = match quoted
+            .next()
+            .filter(|_| error.message().starts_with("unknown field"))
+        {
             Some(key) => {
                 let nearest = text::nearest(key, quoted);
-                format!("unknown key `{key}`; did you mean `{}`?", nearest.first().unwrap_or(&key))
+                format!(
+                    "unknown key `{key}`; did you mean `{}`?",
+                    nearest.first().unwrap_or(&key)
+                )
             }
-            None if text.lines().nth(line - 1).is_some_and(|line| line.contains(['“', '”', '‘', '’'])) => {
+            None if written.contains(['“', '”', '‘', '’']) => {
                 "curly quotes are not TOML; use straight ones".into()
             }
-            None if text.lines().nth(line - 1).is_some_and(|line| line.contains('\u{a0}')) => {
-                "it has a no-break space, as text copied from a web page does; type the spaces again".into()
+            None if written.contains('\u{a0}') => {
+                "it has a no-break space, as text copied from a web page does; type the spaces \
+                 again"
+                    .into()
             }
             None => error.message().trim().replace('\n', "; "),
         };
@@ -202,11 +211,14 @@ pub fn discord_token(config: &Config) -> Result<String, ConfigError> {
             .ok()
             .map(|written| tidy_secret(&written))
     };
-    secret_from_env("DISCORD_TOKEN")?.or_else(saved).ok_or_else(|| {
-        ConfigError(
-            "there is no Discord token. Make an application at https://discord.com/developers/applications, \
-             press Bot > Reset Token, and put the token in DISCORD_TOKEN (or run `packllama init`)"
-                .into(),
-        )
-    })
+    secret_from_env("DISCORD_TOKEN")?
+        .or_else(saved)
+        .ok_or_else(|| {
+            ConfigError(
+                "there is no Discord token. Make an application at \
+             https://discord.com/developers/applications, press Bot > Reset Token, and put the \
+             token in DISCORD_TOKEN (or run `packllama init`)"
+                    .into(),
+            )
+        })
 }

@@ -55,8 +55,9 @@ pub struct OAuth {
 }
 
 impl Server {
-    pub const SSE_ADVICE: &str = "it speaks only the retired SSE transport; use its Streamable HTTP address \
-        (often /mcp in place of /sse), or bridge it with the command `npx -y mcp-remote URL`";
+    pub const SSE_ADVICE: &str = "it speaks only the retired SSE transport; use its Streamable \
+        HTTP address (often /mcp in place of /sse), or bridge it with the command `npx -y \
+        mcp-remote URL`";
 
     pub(super) fn has_address(&self) -> bool {
         self.command.is_some() || self.url.is_some() || self.unsupported.is_some()
@@ -233,7 +234,8 @@ pub(super) fn expand(
     folder: &Path,
     is_secret: impl Fn(&str) -> bool,
 ) -> Result<String, String> {
-    let (mut expanded, mut rest) = (String::new(), text);
+    let mut expanded = String::new();
+    let mut rest = text;
     while let Some((before, inside, after)) = rest.split_once("${").and_then(|(before, tail)| {
         tail.split_once('}')
             .map(|(inside, after)| (before, inside, after))

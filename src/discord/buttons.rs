@@ -88,7 +88,8 @@ async fn retry(interaction: &Interaction<'_>, turn: TurnId) -> Outcome<Command> 
         asker.ok_or(wording::ASKER_GONE)?
     };
     let mut origin = turn.origin.clone();
-    // The token of a private answer lasts a quarter of an hour, so a retry gets a message of its own.
+    // The token of a private answer lasts a quarter of an hour, so a retry gets a message of its
+    // own.
     if let Origin::Private { token } = &mut origin {
         interaction.defer().await?;
         *token = interaction.token.into();

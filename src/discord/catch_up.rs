@@ -53,7 +53,7 @@ impl CatchUp {
     }
 
     /// These guilds have a gap, though their channels are not known yet.
-    pub fn expect(&self, guilds: &[GuildId]) {
+    pub fn begin_gaps(&self, guilds: &[GuildId]) {
         for guild in guilds {
             self.marks.begin_gap(Some(*guild));
         }

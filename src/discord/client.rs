@@ -87,7 +87,7 @@ pub struct Client {
     pub(super) settings: Settings,
     pub(super) directory: Mutex<Directory>,
     /// Asks for an early look at the application's settings in Discord's portal.
-    pub(super) application_in_doubt: Notify,
+    pub(super) recheck_application: Notify,
     application: Mutex<Arc<Application>>,
 }
 
@@ -103,7 +103,7 @@ impl Client {
             rest,
             settings,
             directory: Mutex::default(),
-            application_in_doubt: Notify::new(),
+            recheck_application: Notify::new(),
             application: Arc::new(application).into(),
         }))
     }
@@ -193,8 +193,8 @@ impl Client {
         Ok(is_allowed.then_some(actor.person))
     }
 
-    /// Asks Discord for what the gateway has not told. If Discord will not say, the channel is taken
-    /// to be no thread.
+    /// Asks Discord for what the gateway has not told. If Discord will not say, the channel is
+    /// taken to be no thread.
     pub(super) async fn place(
         &self,
         guild: Option<GuildId>,

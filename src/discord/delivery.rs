@@ -1,4 +1,5 @@
-//! Makes Discord show what `view` says of a turn, as fast as the limits allow, skipping stale states.
+//! Makes Discord show what `view` says of a turn, as fast as the limits allow, skipping stale
+//! states.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -135,9 +136,9 @@ impl<'a> Delivery<'a> {
         self.engine.ledger().mark_shown(self.watch.id).await
     }
 
-    /// Waits until something should be shown: at once for a milestone, and otherwise when the channel
-    /// has room. Until there is a message, it shows that the bot is typing. False if the turn was
-    /// left to recovery.
+    /// Waits until something should be shown: at once for a milestone, and otherwise when the
+    /// channel has room. Until there is a message, it shows that the bot is typing. False if the
+    /// turn was left to recovery.
     async fn await_news(&self, shown: Milestone) -> bool {
         let is_news = |live: &LiveTurn| Milestone::of(live) != shown;
         let shows_typing =

@@ -7,8 +7,8 @@ use serenity::all::{Guild, GuildChannel, TypingStartEvent};
 use super::catch_up::CatchUp;
 use super::gateway::Event;
 use super::intake::Intake;
-use super::interactions::Interactions;
 use super::marks::Marks;
+use super::router::InteractionRouter;
 use super::{Client, commands};
 use crate::domain::{Actor, ChannelId, Erase, GuildId, UserId};
 use crate::engine::Engine;
@@ -20,7 +20,7 @@ pub struct Dispatcher {
     engine: Arc<Engine>,
     intake: Arc<Intake>,
     catch_up: Arc<CatchUp>,
-    interactions: Interactions,
+    interactions: InteractionRouter,
     tasks: Tasks,
 }
 
@@ -39,7 +39,7 @@ impl Dispatcher {
             marks,
             tasks.clone(),
         );
-        let interactions = Interactions::new(client.clone(), engine.clone());
+        let interactions = InteractionRouter::new(client.clone(), engine.clone());
         Arc::new(Self {
             client,
             engine,
@@ -108,7 +108,7 @@ impl Dispatcher {
                 application.invite()
             );
         }
-        self.catch_up.expect(guilds);
+        self.catch_up.begin_gaps(guilds);
         if carries_dms {
             self.catch_up.start_in_dms();
             self.tasks.spawn(commands::register(self.client.clone()));

@@ -121,7 +121,7 @@ impl Forms {
     }
 }
 
-/// Discord refuses a text that is empty or over its limit.
+/// The lengths are Discord's limits.
 fn input(index: usize, field: &Field, typed: &str) -> CreateActionRow {
     let label = text::clip(&field.label, 45);
     let mut input = CreateInputText::new(InputTextStyle::Short, label, index.to_string())

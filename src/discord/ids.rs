@@ -19,7 +19,7 @@ macro_rules! convert {
     )*};
 }
 
-convert!(UserId, RoleId, GuildId, ChannelId, MessageId);
+convert!(UserId, RoleId, GuildId, ChannelId, MessageId, AttachmentId);
 
 impl From<serenity::all::MessageId> for domain::SourceId {
     fn from(id: serenity::all::MessageId) -> Self {

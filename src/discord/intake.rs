@@ -113,7 +113,7 @@ impl Intake {
             .turn_asked_by(message.id.into())
             .await?
         else {
-            return self.on_edit_of_no_question(message).await;
+            return self.on_edit_without_turn(message).await;
         };
         if turn.question.digest == question::digest(message) {
             return Ok(());
@@ -143,7 +143,7 @@ impl Intake {
     }
 
     /// People forget the mention or the question, and put it in afterwards.
-    async fn on_edit_of_no_question(self: &Arc<Self>, message: &Message) -> Result<()> {
+    async fn on_edit_without_turn(self: &Arc<Self>, message: &Message) -> Result<()> {
         if self.notices.take_greeting(message.id.into()) {
             self.engine.ledger().undismiss(message.id.into()).await?;
         }
@@ -246,11 +246,23 @@ impl Intake {
         Ok((place, addressed(message, me, own_role, listens)))
     }
 
-    /// None if they have left. Messages that were fetched come without their author's roles.
+    /// None if they have left, or Discord will not say. Messages that were fetched come without
+    /// their author's roles.
     async fn author(&self, message: &Message) -> Result<Option<Person>> {
         let author = &message.author;
         Ok(match (message.guild_id, &message.member) {
-            (Some(guild), None) => self.client.member(guild.into(), author.id.into()).await?,
+            (Some(guild), None) => match self.client.member(guild.into(), author.id.into()).await {
+                // Trying again would not help, and would hold up every later message in the
+                // channel.
+                Err(error) if !matches!(error.kind, ErrorKind::Transient | ErrorKind::BadToken) => {
+                    tracing::warn!(
+                        id = message.id.get(),
+                        "a message's author cannot be looked up: {error}"
+                    );
+                    None
+                }
+                member => member?,
+            },
             (_, Some(member)) => Some(self.client.person(
                 author,
                 member.nick.as_ref(),
@@ -267,7 +279,7 @@ impl Intake {
             && message.guild_id.is_some()
             && !self.client.application().reads_content
         {
-            self.client.application_in_doubt.notify_one();
+            self.client.recheck_application.notify_one();
             return wording::CANNOT_READ.into();
         }
         let servers = self.engine.tools().running_servers_for(asker);

@@ -1,5 +1,5 @@
-//! For each guild, and for DMs: the message up to which everything has been dealt with. After a gap,
-//! catch-up reads from there.
+//! For each guild, and for DMs: the message up to which everything has been dealt with. After a
+//! gap, catch-up reads from there.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;

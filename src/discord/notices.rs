@@ -1,4 +1,5 @@
-//! What people have been told lately in place of an answer, so that the bot does not go on about it.
+//! What people have been told lately in place of an answer, so that the bot does not go on about
+//! it.
 
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;

@@ -1,4 +1,5 @@
-//! Stays inside Discord's rate limits, and keeps part of each in reserve for first words and endings.
+//! Stays inside Discord's rate limits, and keeps part of each in reserve for first words and
+//! endings.
 
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
@@ -36,7 +37,7 @@ pub struct Pacer {
     /// When the latest requests were made, oldest first.
     recent: Mutex<VecDeque<Instant>>,
     /// One for each priority, so that a crowd of waiters does not wake all at once.
-    lines: [tokio::sync::Mutex<()>; 2],
+    queues: [tokio::sync::Mutex<()>; 2],
     in_flight: [KeyedLock<ChannelId>; 3],
     last_used: Mutex<HashMap<(ChannelId, Bucket), Instant>>,
 }
@@ -46,7 +47,7 @@ impl Pacer {
         Self {
             settings,
             recent: Mutex::default(),
-            lines: Default::default(),
+            queues: Default::default(),
             in_flight: Default::default(),
             last_used: Mutex::default(),
         }
@@ -60,7 +61,7 @@ impl Pacer {
         } else {
             limit * 2 / 3
         };
-        let _first_in_line = self.lines[priority as usize].lock().await;
+        let _first_in_line = self.queues[priority as usize].lock().await;
         let full_until = || {
             let mut recent = self.recent.lock();
             while recent
@@ -78,7 +79,8 @@ impl Pacer {
         self.recent.lock().push_back(Instant::now());
     }
 
-    /// To be held during a request. One at a time, serenity can obey the channel's limit that each answer announces.
+    /// To be held during a request. One at a time, serenity can obey the channel's limit that each
+    /// answer announces.
     pub async fn acquire(&self, channel: ChannelId, bucket: Bucket) -> Held {
         let held = self.in_flight[bucket as usize].lock(channel).await;
         let mut last_used = self.last_used.lock();
@@ -109,5 +111,79 @@ impl Pacer {
         while let Some(recent) = last().filter(|last| last.elapsed() < gap) {
             sleep_until(recent + gap).await;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+
+    const CHANNEL: ChannelId = ChannelId(1);
+
+    fn pacer() -> Pacer {
+        Pacer::new(Settings::new(Config::default()))
+    }
+
+    /// On the paused clock.
+    async fn time(wait: impl Future) -> Duration {
+        let began = Instant::now();
+        wait.await;
+        began.elapsed()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_third_of_the_global_limit_is_kept_for_what_is_urgent() {
+        let pacer = pacer();
+        let requests = async |count, priority| {
+            for _ in 0..count {
+                pacer.acquire_global(priority).await;
+            }
+        };
+        assert_eq!(time(requests(33, Priority::Low)).await, Duration::ZERO);
+        let (low, high) = tokio::join!(
+            time(requests(1, Priority::Low)),
+            time(requests(17, Priority::High))
+        );
+        assert_eq!((low, high), (GLOBAL_WINDOW, Duration::ZERO));
+        assert_eq!(time(requests(50, Priority::High)).await, GLOBAL_WINDOW);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_what_can_wait_keeps_a_gap_and_only_in_its_own_channel_and_bucket() {
+        let pacer = pacer();
+        drop(pacer.acquire(CHANNEL, Bucket::Edit).await);
+        assert_eq!(
+            time(pacer.acquire(CHANNEL, Bucket::Edit)).await,
+            Duration::ZERO
+        );
+        assert_eq!(
+            time(pacer.wait_for_gap(ChannelId(2), Bucket::Edit)).await,
+            Duration::ZERO
+        );
+        assert_eq!(
+            time(pacer.wait_for_gap(CHANNEL, Bucket::Post)).await,
+            Duration::ZERO
+        );
+        assert_eq!(
+            time(pacer.wait_for_gap(CHANNEL, Bucket::Edit)).await,
+            ORDINARY_GAP
+        );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn typing_is_renewed_before_it_fades_and_at_once_after_a_post() {
+        let pacer = pacer();
+        drop(pacer.acquire(CHANNEL, Bucket::Typing).await);
+        assert_eq!(
+            time(pacer.wait_for_gap(CHANNEL, Bucket::Typing)).await,
+            TYPING_GAP
+        );
+        drop(pacer.acquire(CHANNEL, Bucket::Typing).await);
+        drop(pacer.acquire(CHANNEL, Bucket::Post).await);
+        assert_eq!(
+            time(pacer.wait_for_gap(CHANNEL, Bucket::Typing)).await,
+            Duration::ZERO
+        );
     }
 }

@@ -33,10 +33,10 @@ pub async fn from_message(client: &Client, engine: &Engine, message: &Message) -
     let mut own = Vec::new();
     for original in &message.message_snapshots {
         let said = message_text::forwarded(client, original, guild);
-        own.push(Enclosure {
-            kind: EnclosureKind::Forwarded,
-            content: Content::Read(Material::new(said)),
-        });
+        own.push(Enclosure::new(
+            EnclosureKind::Forwarded,
+            Content::Read(Material::new(said)),
+        ));
         own.extend(original.attachments.iter().map(file));
     }
     own.extend(message.attachments.iter().map(file));
@@ -75,21 +75,18 @@ pub async fn quote(
             return Vec::new();
         }
         let content = Content::Read(Material::new(text::clip(&said, OWN_QUOTE)));
-        return vec![Enclosure {
-            kind: kind(Author::Bot),
-            content,
-        }];
+        return vec![Enclosure::new(kind(Author::Bot), content)];
     }
     let is_withheld =
         said.is_empty() && message.attachments.is_empty() && !client.application().reads_content;
-    let quoted = Enclosure {
-        kind: kind(Author::Person(message.author.name.clone())),
-        content: if is_withheld {
+    let quoted = Enclosure::new(
+        kind(Author::Person(message.author.name.clone())),
+        if is_withheld {
             Content::Unreadable(Unreadable::Withheld)
         } else {
             Content::Read(Material::new(said))
         },
-    };
+    );
     [quoted]
         .into_iter()
         .chain(message.attachments.iter().map(file))
@@ -103,5 +100,6 @@ pub fn file(attachment: &Attachment) -> Enclosure {
             url: attachment.url.clone(),
             size: attachment.size.into(),
         }),
+        attachment: Some(attachment.id.into()),
     }
 }

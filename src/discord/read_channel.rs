@@ -27,7 +27,7 @@ impl ReadChannelTool {
 
     /// Whether the bot could read there what `asker` cannot. What neither can read, Discord itself
     /// withholds.
-    async fn would_lend_history(&self, asker: &Person, place: &Place) -> Result<bool> {
+    async fn would_reveal_history(&self, asker: &Person, place: &Place) -> Result<bool> {
         let client = &self.0;
         client.place(place.guild, place.channel).await?;
         let reads = |person: &Person| {
@@ -70,7 +70,9 @@ impl Builtin for ReadChannelTool {
         let ReadChannel { count } = ReadChannel::parse(arguments)?;
         let place = where_asked(context.turn);
         ensure!(
-            !self.would_lend_history(&context.turn.asker, &place).await?,
+            !self
+                .would_reveal_history(&context.turn.asker, &place)
+                .await?,
             ToolError::HistoryHidden
         );
         let count = count.filter(|count| *count >= 0).unwrap_or(50).clamp(1, 99);

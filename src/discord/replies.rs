@@ -63,7 +63,7 @@ impl<'a> Replies<'a> {
         let mut known = ledger.replies(self.watch.id).await?;
         if known.is_empty()
             && self.watch.is_recovered
-            && let Some(reply) = self.find_unnoted().await
+            && let Some(reply) = self.find_unrecorded_reply().await
         {
             ledger.add_reply(self.watch.id, 0, reply).await?;
             known.push(reply);
@@ -76,7 +76,7 @@ impl<'a> Replies<'a> {
     }
 
     /// The process may have died between posting and noting it, and a nonce lasts only minutes.
-    async fn find_unnoted(&self) -> Option<MessageId> {
+    async fn find_unrecorded_reply(&self) -> Option<MessageId> {
         let question = self.reply_to?;
         let route = Route::ChannelMessages {
             channel_id: self.channel.into(),
@@ -96,7 +96,8 @@ impl<'a> Replies<'a> {
     }
 
     pub async fn show(&mut self, mut pages: Vec<Page>, is_final: bool) -> Result<(), Error> {
-        // A message that is not needed now may be in a moment, and its nonce could not make it again.
+        // A message that is not needed now may be in a moment, and its nonce could not make it
+        // again.
         while !is_final && pages.len() < self.posted.len() {
             pages.push(Page::text("-# …"));
         }

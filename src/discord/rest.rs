@@ -25,7 +25,8 @@ pub enum ErrorKind {
     BadToken,
     MessageGone,
     ChannelGone,
-    /// Anything else that is not there, such as a member who left or an interaction that has expired.
+    /// Anything else that is not there, such as a member who left or an interaction that has
+    /// expired.
     NotFound,
     Forbidden,
     MayNotReply,
@@ -240,8 +241,8 @@ impl Rest {
         response.bytes().await.map_err(Error::transient)
     }
 
-    /// Past serenity's rate limiter. It gives all uploads one number, makes all interactions share one
-    /// limit, and keeps a bucket for each interaction for ever.
+    /// Past serenity's rate limiter. It gives all uploads one number, makes all interactions share
+    /// one limit, and keeps a bucket for each interaction for ever.
     async fn exchange_directly(
         &self,
         outgoing: serenity::http::Request<'_>,

@@ -1,4 +1,5 @@
-//! The bot's own fixed sentences. Those with a name or a number in them stand beside what they describe.
+//! The bot's own fixed sentences. Those with a name or a number in them stand beside what they
+//! describe.
 
 use crate::domain::Approver;
 use crate::domain::access::{Action, Refusal};

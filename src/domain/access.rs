@@ -118,3 +118,6 @@ impl Access {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

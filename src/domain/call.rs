@@ -44,7 +44,7 @@ pub enum CallState {
     /// It did not run.
     Denied(Denial),
     /// It may have run.
-    Unknown(Interruption),
+    Unknown(UnknownCause),
 }
 
 /// Whose decision a call waits for.
@@ -102,7 +102,7 @@ pub enum Denial {
 /// Why nobody knows how a call ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Interruption {
+pub enum UnknownCause {
     Stopped,
     Restarted,
     /// Its MCP server gave no usable answer. The text says what happened.
@@ -195,3 +195,6 @@ impl Call {
         serde_json::to_string(&self.arguments).unwrap_or_default()
     }
 }
+
+#[cfg(test)]
+mod tests;

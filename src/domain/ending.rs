@@ -28,7 +28,8 @@ pub enum Failure {
     )]
     TooLong,
     #[error(
-        "The model does not fit in memory. An admin can choose a smaller one or lower `model.context`."
+        "The model does not fit in memory. An admin can choose a smaller one or lower \
+         `model.context`."
     )]
     OutOfMemory,
     #[error("The model stopped responding. Retry; if it happens again, restart its server.")]
@@ -42,7 +43,8 @@ pub enum Failure {
     #[error("The model kept calling tools and gave no answer. Retry, or ask in smaller steps.")]
     OnlyCalls,
     #[error(
-        "The bot went down several times while answering this, so it has given up. Try asking another way."
+        "The bot went down several times while answering this, so it has given up. Try asking \
+         another way."
     )]
     Crashes,
     #[error("This could not be stored: {0}. Tell an admin, then retry.")]

@@ -32,6 +32,7 @@ ids! {
     /// A channel, a thread or a DM.
     ChannelId;
     MessageId;
+    AttachmentId;
     /// What asked a question: a message, an interaction or one run of a schedule.
     SourceId;
     /// A channel's shared history, or one person's private history there.

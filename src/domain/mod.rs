@@ -5,6 +5,8 @@
 pub mod access;
 mod call;
 mod ending;
+#[cfg(test)]
+pub mod examples;
 mod form;
 mod history;
 mod ids;
@@ -17,13 +19,13 @@ mod schedule;
 mod tool;
 mod turn;
 
-pub use self::call::{Approver, Arguments, Call, CallState, Denial, Interruption, Outcome};
+pub use self::call::{Approver, Arguments, Call, CallState, Denial, Outcome, UnknownCause};
 pub use self::ending::{Ending, Failure};
 pub use self::form::{Field, FieldKind, Form, FormReply};
 pub use self::history::{Erase, History, Position, Recalled};
 pub use self::ids::{
-    CallId, ChannelId, ConversationId, FormId, GuildId, MessageId, RoleId, ScheduleId, ScopeId,
-    SourceId, TurnId, UserId, UserOrRoleId,
+    AttachmentId, CallId, ChannelId, ConversationId, FormId, GuildId, MessageId, RoleId,
+    ScheduleId, ScopeId, SourceId, TurnId, UserId, UserOrRoleId,
 };
 pub use self::material::{Blob, File, Keep, Material};
 pub use self::people::{Actor, Person, Place};

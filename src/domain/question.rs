@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{File, Material};
+use super::{AttachmentId, File, Material};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Question {
@@ -19,6 +19,19 @@ pub struct Question {
 pub struct Enclosure {
     pub kind: EnclosureKind,
     pub content: Content,
+    /// By which an edited question's files are recognised.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attachment: Option<AttachmentId>,
+}
+
+impl Enclosure {
+    pub fn new(kind: EnclosureKind, content: Content) -> Self {
+        Self {
+            kind,
+            content,
+            attachment: None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -106,6 +119,23 @@ impl Question {
             })
     }
 
+    /// Takes over the files that `earlier` has read and this question still has.
+    pub fn keep_files_of(&mut self, earlier: &Question) {
+        for enclosure in self
+            .enclosures
+            .iter_mut()
+            .filter(|one| one.attachment.is_some())
+        {
+            let same = earlier
+                .enclosures
+                .iter()
+                .find(|old| old.attachment == enclosure.attachment);
+            if let Some(old) = same.filter(|old| old.content.material().is_some()) {
+                enclosure.content = old.content.clone();
+            }
+        }
+    }
+
     /// Marks the images as seen or unseen, to suit the model that is about to answer.
     pub fn set_images_seen(&mut self, can_see: bool) {
         for Enclosure { content, .. } in &mut self.enclosures {
@@ -128,9 +158,11 @@ impl Question {
 /// For a prompt that an MCP server wrote.
 impl From<Material> for Question {
     fn from(Material { text, files, .. }: Material) -> Self {
-        let enclose = |file: File| Enclosure {
-            kind: EnclosureKind::File(file.name.clone()),
-            content: Content::Read(Material::of_file(file)),
+        let enclose = |file: File| {
+            Enclosure::new(
+                EnclosureKind::File(file.name.clone()),
+                Content::Read(Material::of_file(file)),
+            )
         };
         Self {
             enclosures: files.into_iter().map(enclose).collect(),

@@ -7,8 +7,8 @@ use jiff::{Timestamp, ZonedDateTime};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Actor, Blob, Call, CallId, CallState, ConversationId, Denial, Ending, File, Interruption,
-    Material, MessageId, Person, Place, Question, SourceId, TurnId,
+    Actor, Blob, Call, CallId, CallState, ConversationId, Denial, Ending, File, Material,
+    MessageId, Person, Place, Question, SourceId, TurnId, UnknownCause,
 };
 use crate::text;
 
@@ -220,8 +220,8 @@ impl Turn {
         parts.collect::<Vec<_>>().join("\n\n")
     }
 
-    /// Numbers `material` and its files, and keeps at most `longest` bytes of its text. Returns what
-    /// must be stored beside the turn.
+    /// Numbers `material` and its files, and keeps at most `longest` bytes of its text. Returns
+    /// what must be stored beside the turn.
     pub fn adopt(&mut self, material: &mut Material, longest: usize) -> Vec<Blob> {
         material.number = self.next_number();
         let mut blobs = Vec::new();
@@ -240,7 +240,7 @@ impl Turn {
             call.state = if call.read_only {
                 CallState::Approved
             } else {
-                CallState::Unknown(Interruption::Restarted)
+                CallState::Unknown(UnknownCause::Restarted)
             };
         }
     }
@@ -263,7 +263,7 @@ impl Turn {
     pub fn end(&mut self, ending: Ending) {
         for call in self.calls_mut().filter(|call| call.is_open()) {
             call.state = if call.is_running() {
-                CallState::Unknown(Interruption::Stopped)
+                CallState::Unknown(UnknownCause::Stopped)
             } else {
                 CallState::Denied(Denial::TurnEnded)
             };

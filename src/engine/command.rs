@@ -15,7 +15,8 @@ pub enum Command {
     },
     /// Stops a turn whose answer can no longer be shown to anyone.
     Abandon,
-    /// Stops it without storing anything more. Use [`super::Histories::erase`], which also deletes it.
+    /// Stops it without storing anything more. Use [`super::Histories::erase`], which also deletes
+    /// it.
     Erase,
     /// Answers an ended turn again. `asker` has their roles as they are now, and `origin` says
     /// where the new answer goes.
@@ -120,3 +121,6 @@ pub(super) fn require(access: &Access, person: &Person, action: Action) -> Resul
         Err(Error::NotAllowed(action))
     }
 }
+
+#[cfg(test)]
+mod tests;

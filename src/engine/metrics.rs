@@ -1,4 +1,5 @@
-//! What is counted for Prometheus, and each turn's line in the log. Neither holds anything that people wrote.
+//! What is counted for Prometheus, and each turn's line in the log. Neither holds anything that
+//! people wrote.
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;

@@ -101,7 +101,7 @@ impl Prompts {
 
     /// Results stay whole for as long as that costs no rereading, or the model has no tool to get
     /// them back with. Once they are stubs, they stay stubs.
-    pub async fn cheapest(&self, forms: PromptForms, lease: &Lease) -> store::Result<Prompt> {
+    pub async fn choose_form(&self, forms: PromptForms, lease: &Lease) -> store::Result<Prompt> {
         let PromptForms {
             stubbed,
             whole,

@@ -27,7 +27,7 @@ pub fn status(call: &Call) -> CallStatus {
         CallState::Denied(denial) => ('⊘', format!("not run: {}", reasons::denial(denial, call))),
         CallState::Unknown(why) => (
             '?',
-            format!("outcome unknown: {}", reasons::interruption(why)),
+            format!("outcome unknown: {}", reasons::unknown_cause(why)),
         ),
     };
     CallStatus { mark, note }

@@ -157,7 +157,7 @@ impl Summarizer {
         if revision.is_stale() {
             return Ok(Outcome::Interrupted);
         }
-        let prompt = self.prompts.cheapest(request.forms, &lease).await?;
+        let prompt = self.prompts.choose_form(request.forms, &lease).await?;
         let silence = limits.silent_model.0;
         let writing = async {
             // Reading cannot be interrupted, so what is not cached is read a little at a time.

@@ -9,7 +9,7 @@ use super::command::Envelope;
 use super::limits::{OpenQuestions, Reservation};
 use super::registry::Registry;
 use super::services::Services;
-use super::turn::{self, Owner, Shared};
+use super::turn::{self, Owner, Shared, Start};
 use super::{AskError, Command, Error, Result, TurnWatch};
 use crate::domain::{Ending, Erase, LiveTurn, Turn, TurnId, UserId};
 use crate::keyed_lock::KeyedLock;
@@ -54,7 +54,7 @@ impl Turns {
             .ok_or(AskError::AlreadyAsked)?;
 
         let mut owner = Owner::new(self.shared.clone(), turn);
-        let watch = owner.begin_attempt(reservation, None);
+        let watch = owner.begin_attempt(reservation, Start::Fresh);
         self.tasks.spawn_to_end(turn::run(owner));
         Ok(watch)
     }
@@ -64,7 +64,7 @@ impl Turns {
             turn.recover();
             let reservation = self.shared.open.reserve_regardless(turn.asker.id);
             let mut owner = Owner::new(self.shared.clone(), turn);
-            owner.begin_attempt(reservation, Some(crashes));
+            owner.begin_attempt(reservation, Start::Recovered { crashes });
             self.tasks.spawn_to_end(turn::run(owner));
         }
         Ok(())
@@ -97,6 +97,10 @@ impl Turns {
             .await?
             .ok_or(Error::NotStored)?;
         if turn.ending.is_none() {
+            if self.shared.stopping.is_cancelled() {
+                // It has been left to recovery.
+                return Err(Error::StillRunning);
+            }
             // Its last task could not store the ending.
             turn.end(Ending::Stopped);
         }

@@ -155,7 +155,7 @@ impl Warmer {
         };
         let prompt = match forms.whole.take_if(|_| keep_whole) {
             Some(whole) => whole,
-            None => self.prompts.cheapest(forms, &lease).await?,
+            None => self.prompts.choose_form(forms, &lease).await?,
         };
         if lease
             .read_ahead(&prompt, NEARLY_WARM, self.silence())

@@ -137,7 +137,8 @@ impl Cloud {
 
     fn translate(&self, prompt: &Prompt) -> ChatRequest {
         let mut messages = vec![ChatMessage::system(&prompt.head.system)];
-        // These providers pair calls with results by id. Ours always pair by order, so counting gives the ids.
+        // These providers pair calls with results by id. Ours always pair by order, so counting
+        // gives the ids.
         let mut called = (0..).map(|n| format!("call{n:05}"));
         let mut answered = called.clone();
         for group in prompt

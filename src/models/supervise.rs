@@ -1,6 +1,7 @@
 //! Keeps an eye on one of a model's hosts: is it there, has it the model, and how well does it run
 //! it.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -149,7 +150,7 @@ async fn inspect(model: &Arc<Model>, index: usize, ollama: &Ollama, profile: &Pr
     if template_keeps_cache.is_none() {
         // The probe runs no inference, but it loads the model, so it waits for a slot too.
         let ticket = Ticket::new(Priority::Upkeep, Vec::new()).on_host(index);
-        let Ok(_lease) = model.lease(ticket, Duration::ZERO, |_| {}).await else {
+        let Ok(lease) = model.lease(ticket, Duration::ZERO, |_| {}).await else {
             return;
         };
         let request = Request::new(
@@ -158,7 +159,19 @@ async fn inspect(model: &Arc<Model>, index: usize, ollama: &Ollama, profile: &Pr
             ReplyKind::AtMost(1),
             PROBE_LIMIT,
         );
-        template_keeps_cache = ollama::template_keeps_cache(ollama, &request, profile.tools).await;
+        let mut probe = pin!(ollama::template_keeps_cache(
+            ollama,
+            &request,
+            profile.tools
+        ));
+        template_keeps_cache = tokio::select! {
+            found = &mut probe => found,
+            // A person gets the slot at once. The probe goes on, or Ollama would give up the load.
+            () = lease.person_waiting() => {
+                drop(lease);
+                probe.await
+            }
+        };
     }
     let on_gpu = ollama.share_on_gpu(&profile.name).await;
     host.set_findings(SpeedFindings {

@@ -19,11 +19,8 @@ pub trait ToolArguments: JsonSchema + DeserializeOwned {
     const READ_ONLY: bool = true;
 
     fn definition() -> ToolDefinition {
-        // What Rust's number types imply would cost tokens and tell the model nothing.
-        let without_format = RecursiveTransform(|schema: &mut schemars::Schema| {
-            schema.remove("format");
-        });
-        let settings = SchemaSettings::draft2020_12().with_transform(without_format);
+        let settings =
+            SchemaSettings::draft2020_12().with_transform(RecursiveTransform(plain_type));
         let schema = settings.into_generator().into_root_schema_for::<Self>();
         ToolDefinition {
             name: Self::NAME.into(),
@@ -38,6 +35,15 @@ pub trait ToolArguments: JsonSchema + DeserializeOwned {
 
     fn parse(arguments: Arguments) -> serde_json::Result<Self> {
         serde_json::from_value(arguments.into())
+    }
+}
+
+/// Drops what only Rust's types imply: a number's format, and null for an `Option`. They would cost
+/// tokens and tell the model nothing.
+fn plain_type(schema: &mut schemars::Schema) {
+    schema.remove("format");
+    if let Some(kind) = schema.get("type").and_then(|kinds| kinds.get(0)).cloned() {
+        schema.insert("type".into(), kind);
     }
 }
 

@@ -9,7 +9,8 @@ use serde_json::Value;
 /// Shows as nothing, and no tokenizer matches a control token across it.
 const BREAK: char = '\u{200b}';
 
-/// The control tokens of ChatML, Llama, Gemma, Mistral, DeepSeek, Phi, Granite, Nemotron and gpt-oss.
+/// The control tokens of ChatML, Llama, Gemma, Mistral, DeepSeek, Phi, Granite, Nemotron and
+/// gpt-oss.
 const CONTROL_TOKENS: &str = "<[|｜]|<[a-z_]+\\|>|<</?SYS>>|<(start|end)_of_[a-z]+>|<(unused|extra_id_|SPECIAL_)[0-9]+>\
     |</?(s|bos|eos|think|tools|tool_calls?|tool_response|seed:[a-z_]+)>\
     |\\[/?(INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_CALLS|TOOL_RESULTS|TOOL_CONTENT|ARGS|CALL_ID|THINK|gMASK)\\]";

@@ -152,8 +152,8 @@ impl RenderedHistory {
         forms
     }
 
-    /// A prompt is the head, the history and `tail`. While that is over `budget`, these give way, in
-    /// this order:
+    /// A prompt is the head, the history and `tail`. While that is over `budget`, these give way,
+    /// in this order:
     ///
     /// 1. old turns, but not the `RECENT` ones;
     /// 2. the big results of the current turn, down to a fair size;
@@ -161,8 +161,9 @@ impl RenderedHistory {
     /// 4. the results of the current turn, down to `SHORTEST`;
     /// 5. the recent turns, oldest first.
     ///
-    /// Steps 2 and 4 change the turn, which this cannot do. So it returns what `cut` proposes, given
-    /// the tokens that are over and the bytes that must stay, and is called again after that cut.
+    /// Steps 2 and 4 change the turn, which this cannot do. So it returns what `cut` proposes,
+    /// given the tokens that are over and the bytes that must stay, and is called again after that
+    /// cut.
     fn fit<C>(
         &self,
         budget: usize,
@@ -296,3 +297,6 @@ fn cut(turn: &Turn, over: usize, shortest: usize, estimator: &Estimator) -> Opti
         bytes: kept.max(shortest),
     })
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,7 +1,7 @@
 //! The words for a turn's stored reasons. People are shown the same ones, so a trace says what the
 //! model was told.
 
-use crate::domain::{Author, Call, Denial, EnclosureKind, Interruption, Unreadable};
+use crate::domain::{Author, Call, Denial, EnclosureKind, UnknownCause, Unreadable};
 use crate::text;
 
 pub fn denial(denial: &Denial, call: &Call) -> String {
@@ -30,11 +30,11 @@ pub fn denial(denial: &Denial, call: &Call) -> String {
     }
 }
 
-pub fn interruption(interruption: &Interruption) -> &str {
-    match interruption {
-        Interruption::Stopped => "it was stopped while it ran",
-        Interruption::Restarted => "the bot restarted while it ran",
-        Interruption::Server(detail) => detail,
+pub fn unknown_cause(cause: &UnknownCause) -> &str {
+    match cause {
+        UnknownCause::Stopped => "it was stopped while it ran",
+        UnknownCause::Restarted => "the bot restarted while it ran",
+        UnknownCause::Server(detail) => detail,
     }
 }
 

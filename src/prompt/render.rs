@@ -1,4 +1,5 @@
-//! A turn as messages for the model. The same turn always gives the same bytes, or the cache would be lost.
+//! A turn as messages for the model. The same turn always gives the same bytes, or the cache would
+//! be lost.
 
 use super::builtins::{ReadResult, ToolArguments};
 use super::results::result_id;
@@ -8,7 +9,8 @@ use crate::domain::{
 };
 use crate::text;
 
-/// In nominal tokens: what is bigger becomes a stub. What people bring along is likelier to be asked about again.
+/// In nominal tokens: what is bigger becomes a stub. What people bring along is likelier to be
+/// asked about again.
 const RESULT_KEPT: usize = 128;
 const ENCLOSURE_KEPT: usize = 512;
 
@@ -210,12 +212,12 @@ impl Render<'_> {
             CallState::Done(outcome) => self.material(&outcome.result, RESULT_KEPT),
             CallState::Denied(denial) => format!("Not run: {}.", reasons::denial(denial, call)),
             CallState::Unknown(why) if call.read_only => {
-                format!("No result: {}.", reasons::interruption(why))
+                format!("No result: {}.", reasons::unknown_cause(why))
             }
             CallState::Unknown(why) => format!(
                 "The outcome is unknown: {}. It may have taken effect, so do not call it again. \
                  Tell the user.",
-                reasons::interruption(why)
+                reasons::unknown_cause(why)
             ),
             _ => "Not run.".into(),
         };

@@ -149,6 +149,10 @@ pub fn resource_link(uri: &str, name: &str, description: &str) -> String {
     format!("Resource {uri}: {name} {description}")
 }
 
+pub fn resource_line(uri: &str, name: &str) -> String {
+    format!("\n{uri} ({name})")
+}
+
 pub fn resource_list(lines: &str) -> String {
     format!("Resources:{lines}")
 }

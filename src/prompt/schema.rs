@@ -1,4 +1,5 @@
-//! Lowers a JSON Schema to the keywords that Ollama passes on. The rest of its meaning goes into descriptions.
+//! Lowers a JSON Schema to the keywords that Ollama passes on. The rest of its meaning goes into
+//! descriptions.
 
 use serde_json::{Map, Value, json};
 
@@ -42,7 +43,8 @@ pub fn lower(schema: &Schema) -> (Value, String) {
     let mut properties = take("properties").as_object().cloned().unwrap_or_default();
     let required = take("required");
 
-    // Alternatives do not survive at the root, so their properties are merged and their demands put in words.
+    // Alternatives do not survive at the root, so their properties are merged and their demands put
+    // in words.
     let mut demands = Vec::new();
     for branch in take("anyOf").as_array().into_iter().flatten() {
         for (name, property) in branch["properties"].as_object().into_iter().flatten() {
@@ -295,7 +297,8 @@ impl Lowering<'_> {
     }
 }
 
-/// The declared type, or the one that the other keywords imply. Some parsers type a call's values by it.
+/// The declared type, or the one that the other keywords imply. Some parsers type a call's values
+/// by it.
 fn kind(schema: &Schema, values: Option<&[Value]>) -> Option<Value> {
     match schema.get("type") {
         Some(Value::String(kind)) => Some(kind.as_str().into()),

@@ -161,10 +161,8 @@ mod tests {
 
     #[test]
     fn what_is_learned_about_one_script_leaves_the_others_alone() {
-        let (english, chinese) = (
-            Size::of(&"plain old words ".repeat(300)),
-            Size::of(&"汉字".repeat(400)),
-        );
+        let english = Size::of(&"plain old words ".repeat(300));
+        let chinese = Size::of(&"汉字".repeat(400));
         let mut estimator = Estimator::default();
         estimator.learn(english, 900);
         estimator.learn(english + chinese, 900 + 2400);

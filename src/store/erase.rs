@@ -33,7 +33,8 @@ impl Store {
         let mut erased = Vec::new();
         loop {
             let delete = format!(
-                "DELETE FROM turns WHERE id IN (SELECT id FROM turns WHERE {turns} LIMIT ?2) RETURNING id, conversation"
+                "DELETE FROM turns WHERE id IN (SELECT id FROM turns WHERE {turns} LIMIT ?2)
+                 RETURNING id, conversation"
             );
             let mut db = self.db().await?;
             let batch: Vec<(i64, i64)> = query_as(AssertSqlSafe(delete))

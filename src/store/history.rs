@@ -25,7 +25,9 @@ impl Store {
                     coalesce(own.summarized_to, 0)
              FROM (SELECT 1)
              LEFT JOIN conversations AS own ON own.id = ?1
-             LEFT JOIN (SELECT channel, parent FROM turns WHERE conversation = ?1 LIMIT 1) AS place");
+             LEFT JOIN (SELECT channel, parent FROM turns
+                        WHERE conversation = ?1 LIMIT 1) AS place",
+        );
         let (persona, summary, reset_at, stubbed_to, summarized_to): (
             _,
             Option<String>,
@@ -76,7 +78,8 @@ impl Store {
     ) -> Result<Vec<(Position, Turn)>> {
         let select = query_as(
             "SELECT position, id, CAST(record AS BLOB) FROM turns
-             WHERE conversation = ? AND position > ? AND position <= ? ORDER BY position DESC LIMIT ?",
+             WHERE conversation = ? AND position > ? AND position <= ?
+             ORDER BY position DESC LIMIT ?",
         );
         let select = select
             .bind(conversation.0)
@@ -127,7 +130,8 @@ impl Store {
             return Ok(false);
         }
         let upsert = query(
-            "INSERT INTO conversations (id, summary, summarized_to, summary_saw, stubbed_to) VALUES (?1, ?2, ?3, ?4, ?4)
+            "INSERT INTO conversations (id, summary, summarized_to, summary_saw, stubbed_to)
+             VALUES (?1, ?2, ?3, ?4, ?4)
              ON CONFLICT DO UPDATE SET summary = ?2, summarized_to = max(summarized_to, ?3),
                  summary_saw = max(summary_saw, ?4), stubbed_to = max(stubbed_to, ?4)",
         );
@@ -158,7 +162,8 @@ impl Store {
         persona: Option<&str>,
     ) -> Result<()> {
         let upsert = query(
-            "INSERT INTO conversations (id, persona) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET persona = ?2",
+            "INSERT INTO conversations (id, persona) VALUES (?1, ?2)
+             ON CONFLICT DO UPDATE SET persona = ?2",
         );
         upsert
             .bind(conversation.0)
@@ -169,13 +174,17 @@ impl Store {
         Ok(())
     }
 
-    /// Hides the past from the model. Returns the mark that undoes it, or none if there was nothing to hide.
+    /// Hides the past from the model. Returns the mark that undoes it, or none if there was nothing
+    /// to hide.
     pub async fn reset(&self, conversation: ConversationId) -> Result<Option<Position>> {
         let upsert = query_scalar(
             "INSERT INTO conversations (id, reset_at)
-             SELECT ?1, max(coalesce((SELECT max(position) FROM turns WHERE conversation = ?1), 0),
-                            coalesce((SELECT summarized_to FROM conversations WHERE id = ?1), 0)) AS mark WHERE mark > 0
-             ON CONFLICT DO UPDATE SET reset_before = reset_at, reset_at = excluded.reset_at WHERE excluded.reset_at > reset_at
+             SELECT ?1, max(
+                 coalesce((SELECT max(position) FROM turns WHERE conversation = ?1), 0),
+                 coalesce((SELECT summarized_to FROM conversations WHERE id = ?1), 0)
+             ) AS mark WHERE mark > 0
+             ON CONFLICT DO UPDATE SET reset_before = reset_at, reset_at = excluded.reset_at
+                 WHERE excluded.reset_at > reset_at
              RETURNING reset_at",
         );
         let mark = upsert
@@ -191,7 +200,8 @@ impl Store {
     pub async fn undo_reset(&self, conversation: ConversationId, mark: Position) -> Result<bool> {
         // A summary written since knows nothing of what comes back, so it is to be written again.
         let update = query(
-            "UPDATE conversations SET reset_at = reset_before, summary = iif(summarized_to > reset_at, NULL, summary)
+            "UPDATE conversations
+             SET reset_at = reset_before, summary = iif(summarized_to > reset_at, NULL, summary)
              WHERE id = ? AND reset_at = ? AND reset_before < reset_at",
         );
         let undone = update
@@ -208,8 +218,10 @@ impl Store {
     /// Whether `turn` is part of `conversation` since its last reset.
     pub async fn is_in_reach(&self, conversation: ConversationId, turn: TurnId) -> Result<bool> {
         let select = query_scalar(
-            "SELECT EXISTS (SELECT 1 FROM turns WHERE id = ?2 AND conversation = ?1 AND (position IS NULL
-                 OR position > coalesce((SELECT reset_at FROM conversations WHERE id = ?1), 0)))",
+            "SELECT EXISTS (
+                 SELECT 1 FROM turns WHERE id = ?2 AND conversation = ?1 AND (
+                     position IS NULL
+                     OR position > coalesce((SELECT reset_at FROM conversations WHERE id = ?1), 0)))",
         );
         Ok(select
             .bind(conversation.0)
@@ -254,9 +266,11 @@ impl Store {
             .fetch_all(&mut *db)
             .await?;
         if rows.is_empty() && !wanted.is_ascii() {
-            // Chinese, Japanese and Thai put no spaces between words, so the index cannot see into their sentences.
+            // Chinese, Japanese and Thai put no spaces between words, so the index cannot see into
+            // their sentences.
             let containing = query_as(
-                "SELECT id, CAST(record AS BLOB), substr(words, max(1, instr(words, ?2) - 100), 300) FROM turns
+                "SELECT id, CAST(record AS BLOB), substr(words, max(1, instr(words, ?2) - 100), 300)
+                 FROM turns
                  WHERE conversation = ?1 AND instr(words, ?2)
                    AND position > coalesce((SELECT reset_at FROM conversations WHERE id = ?1), 0)
                  ORDER BY position DESC LIMIT ?3",

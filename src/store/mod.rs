@@ -30,7 +30,8 @@ pub enum Error {
     #[error("another program has the database locked")]
     Locked,
     #[error(
-        "the database is damaged, or is not a database; restore a backup, or move it away to start afresh"
+        "the database is damaged, or is not a database; restore a backup, or move it away to \
+         start afresh"
     )]
     Damaged,
     #[error("the database belongs to another program; move it away, or set another `data_dir`")]
@@ -84,10 +85,12 @@ impl Store {
         self.0.revisions.invalidate(conversation);
     }
 
-    /// Makes what has been written survive a power cut. Any write survives the death of the process.
+    /// Makes what has been written survive a power cut. Any write survives the death of the
+    /// process.
     pub async fn flush(&self) -> Result<()> {
         let mut db = self.db().await?;
-        // A checkpoint would have to wait for a backup in progress; one write that syncs the log need not.
+        // A checkpoint would have to wait for a backup in progress; one write that syncs the log
+        // need not.
         let synced =
             "PRAGMA synchronous = FULL; INSERT OR REPLACE INTO facts VALUES ('flushed', random())";
         let written = sqlx::raw_sql(synced).execute(&mut *db).await;

@@ -119,7 +119,8 @@ async fn recognise(db: &mut SqliteConnection) -> Result<Option<i64>> {
 }
 
 fn file_options(path: &Path) -> Result<SqliteConnectOptions> {
-    // SQLite gives its side files the permissions of this one. Closing an open database's file would drop its locks.
+    // SQLite gives its side files the permissions of this one. Closing an open database's file
+    // would drop its locks.
     if !path.exists() {
         private_files::open(path)?;
     }

@@ -9,15 +9,18 @@ use crate::domain::{Schedule, ScheduleId};
 
 impl Store {
     pub async fn add_schedule(&self, schedule: &Schedule) -> Result<()> {
-        query("INSERT INTO schedules (asker, channel, parent, guild, due, record) VALUES (?, ?, ?, ?, ?, ?)")
-            .bind(schedule.asker.id.0)
-            .bind(schedule.place.channel.0)
-            .bind(schedule.place.parent.map(|id| id.0))
-            .bind(schedule.place.guild.map(|id| id.0))
-            .bind(schedule.due.as_second())
-            .bind(serde_json::to_string(schedule)?)
-            .execute(&mut *self.db().await?)
-            .await?;
+        query(
+            "INSERT INTO schedules (asker, channel, parent, guild, due, record)
+             VALUES (?, ?, ?, ?, ?, ?)",
+        )
+        .bind(schedule.asker.id.0)
+        .bind(schedule.place.channel.0)
+        .bind(schedule.place.parent.map(|id| id.0))
+        .bind(schedule.place.guild.map(|id| id.0))
+        .bind(schedule.due.as_second())
+        .bind(serde_json::to_string(schedule)?)
+        .execute(&mut *self.db().await?)
+        .await?;
         Ok(())
     }
 

@@ -29,8 +29,10 @@ impl Store {
     /// Records a new turn with its blobs, and returns its id, unless its source was seen before.
     pub async fn insert(&self, turn: &Turn, blobs: &[Blob]) -> Result<Option<TurnId>> {
         let insert = query_scalar(
-            "INSERT INTO turns (source, conversation, channel, parent, guild, asker, asked_at, record)
-             SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8 WHERE NOT EXISTS (SELECT 1 FROM dismissed WHERE source = ?1)
+            "INSERT INTO turns
+                 (source, conversation, channel, parent, guild, asker, asked_at, record)
+             SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8
+             WHERE NOT EXISTS (SELECT 1 FROM dismissed WHERE source = ?1)
              ON CONFLICT DO NOTHING RETURNING id",
         );
         let insert = (insert
@@ -58,7 +60,8 @@ impl Store {
     /// Notes that `source` will not be answered.
     pub async fn dismiss(&self, source: SourceId) -> Result<()> {
         let insert = query(
-            "INSERT OR IGNORE INTO dismissed (source) SELECT ?1 WHERE NOT EXISTS (SELECT 1 FROM turns WHERE source = ?1)",
+            "INSERT OR IGNORE INTO dismissed (source)
+             SELECT ?1 WHERE NOT EXISTS (SELECT 1 FROM turns WHERE source = ?1)",
         );
         insert
             .bind(source.0)
@@ -77,7 +80,8 @@ impl Store {
 
     pub async fn has_seen(&self, source: SourceId) -> Result<bool> {
         let seen = query_scalar(
-            "SELECT EXISTS (SELECT 1 FROM turns WHERE source = ?1) OR EXISTS (SELECT 1 FROM dismissed WHERE source = ?1)",
+            "SELECT EXISTS (SELECT 1 FROM turns WHERE source = ?1)
+                 OR EXISTS (SELECT 1 FROM dismissed WHERE source = ?1)",
         );
         Ok(seen
             .bind(source.0)
@@ -100,7 +104,8 @@ impl Store {
         let update = query(
             "UPDATE turns SET record = ?1, words = ?2, position = coalesce(position, 1 + max(
                  coalesce((SELECT max(position) FROM turns WHERE conversation = ?3), 0),
-                 coalesce((SELECT max(reset_at, stubbed_to, summary_saw) FROM conversations WHERE id = ?3), 0)))
+                 coalesce((SELECT max(reset_at, stubbed_to, summary_saw)
+                           FROM conversations WHERE id = ?3), 0)))
              WHERE id = ?4",
         );
         let words = format!(
@@ -212,8 +217,9 @@ impl Store {
     pub async fn is_latest(&self, turn: &Turn) -> Result<bool> {
         let select = query_scalar(
             "SELECT NOT EXISTS (SELECT 1 FROM turns WHERE id > ?1 AND +conversation = ?2)
-                AND NOT EXISTS (SELECT 1 FROM turns JOIN conversations ON conversations.id = conversation
-                                WHERE turns.id = ?1 AND position <= reset_at)",
+                AND NOT EXISTS (
+                    SELECT 1 FROM turns JOIN conversations ON conversations.id = conversation
+                    WHERE turns.id = ?1 AND position <= reset_at)",
         );
         Ok(select
             .bind(turn.id.0)
@@ -230,7 +236,8 @@ impl Store {
         most: u32,
     ) -> Result<Vec<(TurnId, Option<Turn>)>> {
         let select = query_as(
-            "SELECT id, CAST(record AS BLOB) FROM turns WHERE asker = ? AND id > ? ORDER BY id LIMIT ?",
+            "SELECT id, CAST(record AS BLOB) FROM turns
+             WHERE asker = ? AND id > ? ORDER BY id LIMIT ?",
         );
         let rows: Vec<(i64, Vec<u8>)> = select
             .bind(asker.0)

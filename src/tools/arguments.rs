@@ -13,7 +13,8 @@ pub fn check(tool: &Tool, arguments: Arguments) -> Result<Arguments, ToolError> 
     let schema = Value::Object((*tool.schema).clone());
     let mut mended = Value::Object(unwrapped(arguments, &schema));
     mend(&mut mended, &schema, &schema, 0);
-    // A schema that cannot be compiled, as one that points at the network, is left to its server to enforce.
+    // A schema that cannot be compiled, as one that points at the network, is left to its server to
+    // enforce.
     let validator = tool
         .validator
         .get_or_init(|| jsonschema::validator_for(&schema).ok());

@@ -61,7 +61,8 @@ pub struct Catalog {
 impl Catalog {
     pub(super) fn new(builtins: &[Arc<Tool>], servers: &[Arc<Server>], config: &Config) -> Self {
         let prefixes = names::prefixes(servers.iter().map(|server| server.name.as_str()));
-        let (mut tools, mut instructions) = (Vec::new(), Vec::new());
+        let mut tools = Vec::new();
+        let mut instructions = Vec::new();
         for (server, prefix) in servers.iter().zip(prefixes) {
             let Some(rules) = config.mcp.servers.get(&server.name) else {
                 continue;
@@ -95,7 +96,8 @@ impl Catalog {
         self.tools.iter().find(|tool| tool.name == name)
     }
 
-    /// The tool that `written` stands for beyond doubt: small models drop prefixes and change separators.
+    /// The tool that `written` stands for beyond doubt: small models drop prefixes and change
+    /// separators.
     pub fn find(&self, written: &str) -> Option<&Arc<Tool>> {
         self.get(written).or_else(|| {
             let wanted = names::normalized(written.trim_start_matches("functions."));

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use crate::config::{self, Config, ORDINARY_VARIABLES, Server};
 
-/// If `server` is given a path that is or holds something that members must not read, this names it.
+/// If `server` is given a path that is or holds something that members must not read, this names
+/// it.
 pub fn exposure(server: &Server, config: &Config) -> Option<String> {
     let variables = server
         .env
@@ -44,7 +45,8 @@ pub fn exposure(server: &Server, config: &Config) -> Option<String> {
         .map(|(_, what)| what.into())
 }
 
-/// A path may be part of an argument, as in `--root=/`, `-r.`, `/:/data`, `type=bind,src=/` and a line for a shell.
+/// A path may be part of an argument, as in `--root=/`, `-r.`, `/:/data`, `type=bind,src=/` and a
+/// line for a shell.
 fn possible_paths(argument: &str) -> impl Iterator<Item = String> {
     let parts = argument.split(['=', ':', ',']);
     let words = parts

@@ -1,4 +1,5 @@
-//! Names that every provider accepts: `server__tool`, unique, and the same from one start to the next.
+//! Names that every provider accepts: `server__tool`, unique, and the same from one start to the
+//! next.
 
 use std::collections::HashMap;
 
@@ -7,7 +8,8 @@ use crate::text;
 const LONGEST: usize = 64;
 const LONGEST_PREFIX: usize = 24;
 
-/// For each server. A prefix holds no `__` and does not end in `_`, so the first `__` in a name always ends it.
+/// For each server. A prefix holds no `__` and does not end in `_`, so the first `__` in a name
+/// always ends it.
 pub fn prefixes<'a>(servers: impl Iterator<Item = &'a str>) -> Vec<String> {
     let tidy = |name: &str| {
         let words = safe(name)
@@ -53,7 +55,8 @@ fn safe(name: &str) -> String {
         .collect()
 }
 
-/// A name that needs no change keeps it. One that is too long, or that would clash, ends in its own digest.
+/// A name that needs no change keeps it. One that is too long, or that would clash, ends in its own
+/// digest.
 fn unique<'a>(
     names: impl Iterator<Item = &'a str>,
     tidy: impl Fn(&str) -> String,

@@ -115,7 +115,8 @@ pub(super) fn judge(
     }
 }
 
-/// Patterns that match none of a server's tools. In `deny` or `ask`, a slip like that leaves a tool open.
+/// Patterns that match none of a server's tools. In `deny` or `ask`, a slip like that leaves a tool
+/// open.
 pub(super) fn unmatched_patterns<'a>(rules: &'a Server, titles: &[&str]) -> Vec<&'a str> {
     let all = rules
         .allow
@@ -130,3 +131,6 @@ pub(super) fn unmatched_patterns<'a>(rules: &'a Server, titles: &[&str]) -> Vec<
     };
     all.filter(is_unmatched).map(String::as_str).collect()
 }
+
+#[cfg(test)]
+mod tests;

@@ -90,10 +90,8 @@ impl Index {
 }
 
 fn words_for(tool: &Tool) -> String {
-    let (name, server) = (
-        spaced(&tool.title).to_lowercase(),
-        tool.server.as_deref().unwrap_or_default(),
-    );
+    let name = spaced(&tool.title).to_lowercase();
+    let server = tool.server.as_deref().unwrap_or_default();
     let is_named = |word| {
         name.split([' ', '-'])
             .chain([server])

@@ -179,7 +179,8 @@ impl Toolbox {
         }
     }
 
-    /// A built-in tool keeps its result to about `page` bytes. Dropping the future cancels the call.
+    /// A built-in tool keeps its result to about `page` bytes. Dropping the future cancels the
+    /// call.
     pub async fn run(
         &self,
         tool: &Tool,

@@ -57,10 +57,8 @@ async fn history_is_per_channel_in_order_and_survives_a_restart() {
     world.script([Step::Hold("Teal ", "noted."), say("Fine.")]);
     let first = world.mention("my colour is teal");
     world.reply_with(first, "Teal").await;
-    let (second, elsewhere) = (
-        world.mention_in(GENERAL, BOB, "and mine?"),
-        world.mention_in(OTHER, BOB, "plum"),
-    );
+    let second = world.mention_in(GENERAL, BOB, "and mine?");
+    let elsewhere = world.mention_in(OTHER, BOB, "plum");
     assert_snapshot!(shown(&world.reply_with(elsewhere, "Waiting").await), @r"
     -# Waiting for the model: you are next.
     [Stop]
@@ -294,10 +292,8 @@ fn pdf(words: &str) -> Vec<u8> {
         format!("<< /Length {} >>\nstream\n{drawing}\nendstream", drawing.len()),
         "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica >>".into(),
     ];
-    let (mut file, mut table) = (
-        "%PDF-1.4\n".to_owned(),
-        "xref\n0 6\n0000000000 65535 f \n".to_owned(),
-    );
+    let mut file = "%PDF-1.4\n".to_owned();
+    let mut table = "xref\n0 6\n0000000000 65535 f \n".to_owned();
     for (number, object) in (1..).zip(objects) {
         table += &format!("{:010} 00000 n \n", file.len());
         file += &format!("{number} 0 obj\n{object}\nendobj\n");

@@ -13,7 +13,8 @@ fn setting(name: &str, usual: u64) -> u64 {
     std::env::var(name).map_or(usual, |value| value.parse().unwrap())
 }
 
-/// Every other question takes a payment, which the model asks for again whenever it has not seen one succeed.
+/// Every other question takes a payment, which the model asks for again whenever it has not seen
+/// one succeed.
 fn unreliable_model(mut dice: fastrand::Rng) -> impl FnMut(&Request) -> Step {
     move |request| {
         let asked = request
@@ -47,7 +48,8 @@ fn unreliable_model(mut dice: fastrand::Rng) -> impl FnMut(&Request) -> Step {
 
 #[tokio::test]
 async fn every_question_gets_exactly_one_answer_and_nothing_is_paid_twice() {
-    let (questions, kills) = (setting("CHAOS_QUESTIONS", 60), setting("CHAOS_KILLS", 6));
+    let questions = setting("CHAOS_QUESTIONS", 60);
+    let kills = setting("CHAOS_KILLS", 6);
     let mut dice = fastrand::Rng::with_seed(setting("CHAOS_SEED", 1));
     let mut world = World::new().await;
     world.configure(json!({"mcp": {"servers": {"t": {"allow": ["pay"]}}}, "limits": {"waiting_per_person": 1000}}));
@@ -92,10 +94,8 @@ async fn every_question_gets_exactly_one_answer_and_nothing_is_paid_twice() {
 
     let mut plain_lines = 0;
     for question in &asked {
-        let (answer, text) = (
-            world.answer(*question).await,
-            world.discord().messages[question]["content"].to_string(),
-        );
+        let answer = world.answer(*question).await;
+        let text = world.discord().messages[question]["content"].to_string();
         plain_lines += usize::from(answer.contains('⚠'));
         let own = format!(
             "Answer {}.",

@@ -22,7 +22,8 @@ async fn details_shows_each_call_in_private_for_as_long_as_the_turn_is_stored() 
         call("t__dump", json!({"lines": 20_000})),
         say("Big."),
     ]);
-    let (small, big) = (world.mention("small"), world.mention("big"));
+    let small = world.mention("small");
+    let big = world.mention("big");
     world.answer(big).await;
     world.stop().await;
     world.start().await;
@@ -358,4 +359,26 @@ async fn choosing_a_model_does_not_undo_a_reload_at_the_same_moment() {
     world.answer(world.mention("hi")).await;
     assert_eq!(world.prompt().0["model"], "other:8b");
     assert!(world.prompt().text().contains("Rhyme."));
+}
+
+#[tokio::test]
+async fn a_reply_of_the_old_model_keeps_its_slot_until_it_ends_and_then_the_new_one_answers() {
+    let world = World::started().await;
+    world.model().installed.push("other:8b".into());
+    // Only the bot's scheduler can now keep the two models from running at once.
+    world.model().slots.add_permits(1);
+    world.script([Step::Hold("Old ", "model."), say("New model.")]);
+    let first = world.mention("first");
+    world.reply_with(first, "Old").await;
+    world
+        .slash_in(GENERAL, OWNER, "model", json!({"name": "other:8b"}))
+        .await;
+    let second = world.mention_in(OTHER, BOB, "second");
+    world.reply_with(second, "you are next").await;
+    assert_eq!(world.prompts().len(), 1);
+
+    world.model().held = false;
+    assert!(world.answer(first).await.starts_with("Old model."));
+    assert!(world.answer(second).await.starts_with("New model."));
+    assert_eq!(world.prompt().0["model"], "other:8b");
 }

@@ -1,4 +1,5 @@
-//! Discord, Ollama and the database fail, and each question still gets one answer or one plain line.
+//! Discord, Ollama and the database fail, and each question still gets one answer or one plain
+//! line.
 
 use insta::assert_snapshot;
 use serde_json::json;
@@ -232,12 +233,14 @@ async fn a_locked_database_is_said_to_be_and_an_unreadable_row_silences_nobody()
     assert!(world.prompt().text().contains("banana"));
 }
 
-/// Each migration has a file of rows, as the release that brought it stored them. They are never edited.
+/// Each migration has a file of rows, as the release that brought it stored them. They are never
+/// edited.
 #[tokio::test]
 async fn what_each_version_of_the_database_held_is_still_there() {
     let mut world = World::new().await;
     std::fs::create_dir(world.path("data")).unwrap();
-    let (mut database, migrations) = (world.sql("").await, packllama::store::migrator());
+    let mut database = world.sql("").await;
+    let migrations = packllama::store::migrator();
     for migration in migrations.iter() {
         migrations
             .run_to(migration.version, &mut database)

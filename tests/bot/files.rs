@@ -128,3 +128,32 @@ async fn an_image_that_one_model_could_not_see_is_there_for_the_next() {
         json!(["iVBORw0KGgo="])
     );
 }
+
+#[tokio::test]
+async fn an_edit_keeps_the_files_that_were_read_and_erases_one_that_was_taken_off() {
+    let world = World::started().await;
+    let kept = world.discord().add_file("kept.txt", "quince");
+    let removed = world
+        .discord()
+        .add_file("removed.txt", "medlar ".repeat(20_000));
+    let question = world.post(
+        GENERAL,
+        ANN,
+        "@bot raed",
+        json!({"attachments": [kept, removed]}),
+    );
+    world.answer(question).await;
+    world.answer(world.mention("thanks")).await;
+
+    world.discord().files.clear();
+    world.discord().messages.get_mut(&question).unwrap()["attachments"] = json!([kept]);
+    world.edit(question, "@bot read");
+    world.answer(world.mention("again")).await;
+    assert!(
+        world
+            .prompt()
+            .text()
+            .contains("read\n\nThe file kept.txt:\n\"\"\"\nquince")
+    );
+    assert!(!world.stored().contains("medlar"));
+}

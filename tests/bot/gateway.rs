@@ -82,3 +82,12 @@ async fn turning_message_content_on_needs_no_restart() {
     world.answer(world.mention("and now?")).await;
     assert!(world.prompt().tools().contains(&"read_channel"));
 }
+
+#[tokio::test]
+async fn a_session_that_cannot_be_resumed_is_given_up_for_a_new_one() {
+    let world = World::started().await;
+    world.discord().refuses_resumes = true;
+    world.discord().drop_gateway(true);
+    world.answer(world.mention("there?")).await;
+    assert_eq!(world.discord().logins, 2);
+}

@@ -1,4 +1,5 @@
-//! The whole binary, driven as people drive it. `real` needs a real Ollama and real MCP servers; the rest nothing.
+//! The whole binary, driven as people drive it. `real` needs a real Ollama and real MCP servers;
+//! the rest nothing.
 
 #[path = "../support/mod.rs"]
 mod support;

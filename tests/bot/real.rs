@@ -1,4 +1,5 @@
-//! Against a real Ollama and the reference MCP servers. `scripts/test-real` sets them up and runs these.
+//! Against a real Ollama and the reference MCP servers. `scripts/test-real` sets them up and runs
+//! these.
 
 use packllama::config::{Settings, Sources};
 use packllama::domain::Actor;
@@ -170,7 +171,8 @@ async fn real_ollama_accepts_every_schema_of_the_reference_servers() {
 async fn the_filesystem_and_git_servers_read_unasked_and_write_once_approved() {
     let mut world = with_servers(&["filesystem", "git"]).await;
     start_with_all_ready(&mut world).await;
-    let (note, new) = (world.path("files/note.txt"), world.path("files/new.txt"));
+    let note = world.path("files/note.txt");
+    let new = world.path("files/new.txt");
     world.script([
         call("filesystem__read_text_file", json!({"path": note})),
         call(
@@ -210,7 +212,8 @@ async fn every_tool_prompt_and_resource_of_the_everything_server_works() {
         "gzip-file-as-resource": {"data": "data:text/plain;base64,aGk=", "outputType": "resource"},
         "trigger-url-elicitation": {"url": "https://example.com/consent"}, "simulate-research-query": {"topic": "llamas"},
     });
-    let (offered, mut failed) = (world.prompt(), Vec::new());
+    let offered = world.prompt();
+    let mut failed = Vec::new();
     for (tool, title) in offered
         .tools()
         .iter()
@@ -304,7 +307,8 @@ async fn the_right_tool_is_among_those_suggested_for_everyday_requests() {
             .lines()
             .filter_map(|line| line.split_once('\t'))
             .collect();
-        let (mut found, mut bytes) = (0, 0);
+        let mut found = 0;
+        let mut bytes = 0;
         for (request, right) in &requests {
             let suggested = builtin::suggest(
                 &toolbox,

@@ -175,3 +175,17 @@ async fn a_turn_that_only_waited_behind_the_one_in_hand_at_every_crash_is_answer
         "Unharmed.\n[Details] [Retry]"
     );
 }
+
+#[tokio::test]
+async fn a_missed_question_whose_author_cannot_be_looked_up_holds_up_no_other() {
+    let mut world = World::started().await;
+    world.stop().await;
+    world.mention("from Ann");
+    let later = world.mention_in(GENERAL, BOB, "from Bob");
+    world
+        .discord()
+        .fail("GET*/members/102", 403, 50001, usize::MAX);
+    world.start().await;
+    world.answer(later).await;
+    assert!(world.log().contains("author cannot be looked up"));
+}

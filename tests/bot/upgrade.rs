@@ -109,3 +109,11 @@ async fn the_buttons_of_format_1_still_work() {
         .await;
     assert!(cancelled.text().starts_with("You have no schedules"));
 }
+
+#[tokio::test]
+async fn doctor_does_not_migrate_a_database_that_an_older_daemon_may_be_running_on() {
+    let world = world_of_format_1().await;
+    let report = world.run(&["doctor"], "").await.out;
+    assert!(report.contains("✓ data"), "{report}");
+    assert!(std::fs::read(world.path("data/packllama.db")).unwrap() == DATABASE);
+}

@@ -1,4 +1,5 @@
-//! The client for the official MCP conformance suite: the product's own toolbox and login, with a script for a person.
+//! The client for the official MCP conformance suite: the product's own toolbox and login, with a
+//! script for a person.
 
 use anyhow::{Context, Result};
 use packllama::config::{Config, OAuth, Server, Settings};
@@ -53,7 +54,8 @@ async fn use_all(toolbox: &Toolbox, context: &Value) -> Result<Vec<String>> {
     if let ServerStatus::Failed(why) = server.status() {
         return Ok(vec![why]);
     }
-    let (catalog, mut outcomes) = (toolbox.catalog(), Vec::new());
+    let catalog = toolbox.catalog();
+    let mut outcomes = Vec::new();
     let calls: Vec<_> = match context["toolCalls"].as_array() {
         Some(given) => (given.iter())
             .filter_map(|call| {
@@ -121,14 +123,12 @@ async fn main() -> Result<()> {
         client_metadata_url: Some("https://conformance-test.local/client-metadata.json".into()),
         ..OAuth::default()
     };
-    let (data, server) = (
-        tempfile::tempdir()?,
-        Server {
-            url: std::env::args().next_back(),
-            oauth,
-            ..Server::default()
-        },
-    );
+    let data = tempfile::tempdir()?;
+    let server = Server {
+        url: std::env::args().next_back(),
+        oauth,
+        ..Server::default()
+    };
     let mut config = Config {
         data_dir: data.path().into(),
         ..Config::default()

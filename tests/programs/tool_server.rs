@@ -1,4 +1,5 @@
-//! An MCP server on stdio whose tools misbehave on request. It appends each call to the file in its first argument.
+//! An MCP server on stdio whose tools misbehave on request. It appends each call to the file in its
+//! first argument.
 //!
 //! `MODERN` makes it speak the 2026-07-28 protocol, and `EXTRA_TOOLS` adds that many tools.
 
@@ -126,7 +127,8 @@ fn interview(params: &Value) -> Value {
 }
 
 fn call(params: &Value) -> Value {
-    let (name, arguments) = (params["name"].as_str().unwrap(), &params["arguments"]);
+    let name = params["name"].as_str().unwrap();
+    let arguments = &params["arguments"];
     record(name, arguments);
     if let Some(file) = arguments["file"].as_str() {
         let progress = json!({"progressToken": params["_meta"]["progressToken"], "progress": 1, "total": 4, "message": "on its way"});
@@ -187,7 +189,8 @@ fn call(params: &Value) -> Value {
 fn result(method: &str, params: &Value) -> Option<Value> {
     let capabilities =
         json!({"tools": {"listChanged": true}, "prompts": {}, "resources": {}, "completions": {}});
-    let (info, advice) = (json!({"name": "test", "version": "1"}), "Echo sparingly.");
+    let info = json!({"name": "test", "version": "1"});
+    let advice = "Echo sparingly.";
     Some(match method {
         "initialize" if !is_modern() => {
             json!({"protocolVersion": "2025-11-25", "capabilities": capabilities, "serverInfo": info, "instructions": advice})
@@ -215,7 +218,8 @@ fn result(method: &str, params: &Value) -> Option<Value> {
 }
 
 fn handle(message: &Value) {
-    let (id, params) = (&message["id"], &message["params"]);
+    let id = &message["id"];
+    let params = &message["params"];
     match message["method"].as_str() {
         None => ANSWER
             .lock()

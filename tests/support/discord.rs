@@ -70,6 +70,8 @@ pub struct Discord {
     pub logins: u64,
     pub logins_left: u64,
     pub resumes: u64,
+    /// Hangs up on each resume, without saying that the session has ended.
+    pub refuses_resumes: bool,
     /// While this is set, downloads of files whose content starts with "slow" do not finish.
     pub holds_slow_files: bool,
     pub sessions: BTreeMap<u64, Session>,
@@ -151,7 +153,8 @@ impl Discord {
     }
 
     pub fn add_file(&mut self, name: &str, data: impl Into<Bytes>) -> Value {
-        let (id, data) = (self.next_id(), data.into());
+        let id = self.next_id();
+        let data = data.into();
         let url = format!("https://cdn.discordapp.com/attachments/{id}/file");
         let file = json!({"id": id.to_string(), "filename": name, "size": data.len(), "url": url, "proxy_url": url});
         self.files.insert(format!("/attachments/{id}/file"), data);
@@ -235,7 +238,8 @@ impl Discord {
     }
 
     pub fn publish(&mut self, event: &str, message: &Value) -> u64 {
-        let (id, channel) = (number(&message["id"]), number(&message["channel_id"]));
+        let id = number(&message["id"]);
+        let channel = number(&message["channel_id"]);
         self.messages.insert(id, message.clone());
         if !is_private(message) {
             let mut heard = message.clone();

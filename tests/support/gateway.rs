@@ -49,7 +49,8 @@ impl Discord {
     }
 
     fn receive(&mut self, frame: &Value, socket: &mpsc::UnboundedSender<Message>) {
-        let (data, send) = (&frame["d"], |frame: String| drop(socket.send(frame.into())));
+        let data = &frame["d"];
+        let send = |frame: String| drop(socket.send(frame.into()));
         match frame["op"].as_u64() {
             Some(1) if self.ignored_heartbeats > 0 => self.ignored_heartbeats -= 1,
             Some(1) => send(json!({"op": 11}).to_string()),
@@ -60,7 +61,8 @@ impl Discord {
                     self.violations
                         .push("asked for an intent that is off".into());
                 }
-                let (shard, shards) = (data["shard"][0].as_u64().unwrap(), self.shards);
+                let shard = data["shard"][0].as_u64().unwrap();
+                let shards = self.shards;
                 self.sessions.insert(
                     shard,
                     Session {
@@ -81,6 +83,7 @@ impl Discord {
                 guilds
                     .for_each(|guild| self.dispatch_to(shard, "GUILD_CREATE", &self.guild(guild)));
             }
+            Some(6) if self.refuses_resumes => drop(socket.send(Message::Close(None))),
             Some(6) => match self.sessions.get_mut(&number(&data["session_id"])) {
                 Some(session) => {
                     self.resumes += 1;

@@ -85,7 +85,8 @@ pub async fn plain(handler: Handler) -> String {
     )
 }
 
-/// A proxy at which every tunnel ends in `handler`, posing as Discord. Returns its URL and the certificate to trust.
+/// A proxy at which every tunnel ends in `handler`, posing as Discord. Returns its URL and the
+/// certificate to trust.
 pub async fn proxy(handler: Handler) -> (String, String) {
     packllama::install_tls();
     let made =
@@ -105,9 +106,11 @@ pub async fn proxy(handler: Handler) -> (String, String) {
         .unwrap();
     let tls = tokio_rustls::TlsAcceptor::from(Arc::new(tls));
     let tunnel = move |stream| {
-        let (tls, handler) = (tls.clone(), handler.clone());
+        let tls = tls.clone();
+        let handler = handler.clone();
         async move {
-            let (mut stream, mut head) = (BufReader::new(stream), String::new());
+            let mut stream = BufReader::new(stream);
+            let mut head = String::new();
             while stream
                 .read_line(&mut head)
                 .await

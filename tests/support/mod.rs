@@ -1,4 +1,5 @@
-//! A world for the real binary to run in: Discord and Ollama on loopback, and the things that people do there.
+//! A world for the real binary to run in: Discord and Ollama on loopback, and the things that
+//! people do there.
 
 #![allow(
     dead_code,

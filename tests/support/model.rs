@@ -140,7 +140,8 @@ impl Model {
     }
 
     fn check(&mut self, request: &Request) {
-        let (body, messages) = (&request.0, request.messages());
+        let body = &request.0;
+        let messages = request.messages();
         let calls: Vec<_> = messages
             .iter()
             .filter_map(|message| message["tool_calls"].as_array())
@@ -245,7 +246,8 @@ async fn chat(shared: Arc<Mutex<Model>>, request: Request) -> Response {
     let slots = shared.lock().slots.clone();
     let busy = slots.acquire_owned().await.unwrap();
     let (step, tokens, reading, writing) = {
-        let (mut model, rendered) = (shared.lock(), request.rendered());
+        let mut model = shared.lock();
+        let rendered = request.rendered();
         model.check(&request);
         let tokens = rendered.len() / model.bytes_per_token;
         if tokens as u64 > request.0["options"]["num_ctx"].as_u64().unwrap() {

@@ -257,7 +257,8 @@ impl World {
         .await
     }
 
-    /// Types into the first fields of the modal that `opened` got, and leaves the others as they are.
+    /// Types into the first fields of the modal that `opened` got, and leaves the others as they
+    /// are.
     pub async fn submit(&self, person: u64, opened: &Visit, typed: &[&str]) -> Visit {
         let mut modal = opened.callback["data"].clone();
         typed.iter().enumerate().for_each(|(row, typed)| {

@@ -89,10 +89,8 @@ async fn read_body(discord: &Mutex<Discord>, request: &Request) -> Value {
     let mut uploads = Vec::new();
     while let Some(part) = parts.next_field().await.unwrap() {
         assert_eq!(part.name().unwrap(), format!("files[{}]", uploads.len()));
-        let (name, data) = (
-            part.file_name().unwrap().to_owned(),
-            part.bytes().await.unwrap(),
-        );
+        let name = part.file_name().unwrap().to_owned();
+        let data = part.bytes().await.unwrap();
         uploads.push(discord.lock().add_file(&name, data));
     }
     (if body["data"].is_object() {

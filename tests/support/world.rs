@@ -34,11 +34,10 @@ pub struct Output {
 impl World {
     /// With one MCP server, called `t`.
     pub async fn new() -> Self {
-        let (home, discord) = (
-            tempfile::tempdir().unwrap(),
-            Arc::new(Mutex::new(Discord::new())),
-        );
-        let (for_gateway, for_rest) = (discord.clone(), discord.clone());
+        let home = tempfile::tempdir().unwrap();
+        let discord = Arc::new(Mutex::new(Discord::new()));
+        let for_gateway = discord.clone();
+        let for_rest = discord.clone();
         let gateway = http::listen(move |stream| gateway::serve(for_gateway.clone(), stream)).await;
         discord.lock().gateway_url = format!("ws://{gateway}");
         let (proxy, certificate) = http::proxy(Arc::new(move |request| {

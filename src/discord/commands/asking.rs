@@ -218,10 +218,10 @@ pub async fn resource(interaction: &Interaction<'_>, command: &CommandData) -> O
 
     let text = text_option(command, "question").unwrap_or(SUM_UP_THIS);
     let question = async {
-        let enclosure = Enclosure {
-            kind: EnclosureKind::Resource(uri.into()),
-            content: Content::Read(resource.fetch(uri).await?),
-        };
+        let enclosure = Enclosure::new(
+            EnclosureKind::Resource(uri.into()),
+            Content::Read(resource.fetch(uri).await?),
+        );
         Ok(Question {
             enclosures: vec![enclosure],
             ..Question::new(text)

@@ -4,7 +4,7 @@
 //! own runner, which spins on some close codes, has no time limits, and logs in when it pleases.
 
 mod event;
-mod logins;
+mod login_gate;
 mod shard;
 mod socket;
 
@@ -17,7 +17,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 pub use self::event::Event;
-use self::logins::Logins;
+use self::login_gate::LoginGate;
 use self::shard::Shard;
 use self::socket::Exit;
 use super::client::{Client, bad_token};
@@ -27,7 +27,7 @@ use crate::config::ConfigError;
 /// Discord does not say when the Message Content intent is turned on, or a team changes.
 const CHECK_APPLICATION_EVERY: Duration = Duration::from_secs(60);
 /// The least time between two checks.
-const PAUSE: Duration = Duration::from_secs(5);
+const LEAST_CHECK_GAP: Duration = Duration::from_secs(5);
 
 /// Whether the bot is connected, for whoever watches its health.
 #[derive(Default)]
@@ -45,7 +45,7 @@ impl ConnectionState {
         shards.wanted > 0 && shards.connected.len() == shards.wanted as usize
     }
 
-    fn expect(&self, wanted: u32) {
+    fn set_shard_count(&self, wanted: u32) {
         *self.0.lock() = Shards {
             wanted,
             connected: HashSet::new(),
@@ -71,22 +71,22 @@ pub async fn run(
     on_intent: impl Fn(bool),
     closing: &CancellationToken,
 ) -> Result<(), ConfigError> {
-    let logins = Logins::new(&client.rest);
+    let logins = LoginGate::new(&client.rest);
     let mut reads_content = client.application().reads_content;
     loop {
-        let Some(advice) = closing.run_until_cancelled(logins.advice()).await else {
+        let Some(gateway) = closing.run_until_cancelled(logins.gateway_info()).await else {
             return Ok(());
         };
-        let advice = advice?;
-        let count = advice.shards.max(1);
-        state.expect(count);
+        let gateway = gateway?;
+        let count = gateway.shards.max(1);
+        state.set_shard_count(count);
 
         // When one shard has to start afresh, so do all: they share their number and their intents.
         let ending = closing.child_token();
         let shard = |id| Shard {
             id,
             count,
-            url: &advice.url,
+            url: &gateway.url,
             token: client.rest.token(),
             reads_content,
             logins: &logins,
@@ -124,7 +124,7 @@ async fn until_intent_changes(client: &Client, reads_content: bool) -> Exit {
     loop {
         timeout(
             CHECK_APPLICATION_EVERY,
-            client.application_in_doubt.notified(),
+            client.recheck_application.notified(),
         )
         .await
         .ok();
@@ -134,6 +134,6 @@ async fn until_intent_changes(client: &Client, reads_content: bool) -> Exit {
             Ok(()) if client.application().reads_content == reads_content => {}
             Ok(()) => return Exit::Restart("the Message Content intent has changed".into()),
         }
-        sleep(PAUSE).await;
+        sleep(LEAST_CHECK_GAP).await;
     }
 }

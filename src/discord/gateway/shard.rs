@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use futures::future::OptionFuture;
 use serde_json::{Value, json};
 use serenity::all::GatewayIntents;
 use serenity::constants::Opcode;
@@ -12,11 +13,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::ConnectionState;
 use super::event::{self, Event, Ready};
-use super::logins::Logins;
+use super::login_gate::LoginGate;
 use super::socket::{ANSWER_LIMIT, Disconnect, Exit, Frame, Socket};
 
 /// How long Discord gets to begin or resume a session.
 const SESSION_LIMIT: Duration = Duration::from_secs(60);
+/// After this many, the session is given up for a new one.
+const MOST_FAILED_RESUMES: u32 = 3;
+/// A connection that has lasted this long starts the back-off afresh.
+const STABLE: Duration = Duration::from_secs(10);
 const RESUME_DELAY: Duration = Duration::from_millis(250);
 
 pub struct Shard<'a> {
@@ -25,7 +30,7 @@ pub struct Shard<'a> {
     pub url: &'a str,
     pub token: &'a str,
     pub reads_content: bool,
-    pub logins: &'a Logins<'a>,
+    pub logins: &'a LoginGate<'a>,
     pub state: &'a ConnectionState,
     pub on_event: &'a dyn Fn(Event),
     pub closing: &'a CancellationToken,
@@ -37,13 +42,15 @@ struct Session {
     sequence: u64,
     resume_url: Option<String>,
     /// Whether `resume_url` has been tried, with no event since. The usual address resumes too.
-    is_resuming: bool,
+    has_tried_resume_url: bool,
+    /// Those that were sent, with no event since.
+    failed_resumes: u32,
 }
 
 impl Session {
     /// None for the usual address.
     fn next_url(&mut self) -> Option<String> {
-        let has_failed = std::mem::replace(&mut self.is_resuming, true);
+        let has_failed = std::mem::replace(&mut self.has_tried_resume_url, true);
         self.resume_url.clone().filter(|_| !has_failed)
     }
 }
@@ -68,10 +75,11 @@ impl Shard<'_> {
             .with_max_delay(Duration::from_secs(30))
             .without_max_times();
         let mut delays = back_off.build();
-        let mut session = None;
+        let mut session: Option<Session> = None;
         loop {
-            let mut had_session = false;
-            let Err(disconnect) = self.connect(socket, &mut session, &mut had_session).await;
+            let began = Instant::now();
+            let mut got_ready = false;
+            let Err(disconnect) = self.connect(socket, &mut session, &mut got_ready).await;
             self.state.set_connected(self.id, false);
             // Dropped without a close frame, which would end the session.
             *socket = None;
@@ -83,8 +91,9 @@ impl Shard<'_> {
                     why
                 }
             };
+            session.take_if(|session| session.failed_resumes >= MOST_FAILED_RESUMES);
             // Discord asks for a reconnection every few hours, so one that worked is no news.
-            if had_session {
+            if got_ready && began.elapsed() > STABLE {
                 tracing::debug!(shard = self.id, "reconnecting to Discord: {why}");
                 delays = back_off.build();
             } else {
@@ -97,44 +106,51 @@ impl Shard<'_> {
         }
     }
 
-    /// One connection, from its handshake to its end. `had_session` is set once it carries a session.
+    /// One connection, from its handshake to its end. `got_ready` is set once it carries a
+    /// session.
     async fn connect(
         &self,
         socket: &mut Option<Socket>,
         session: &mut Option<Session>,
-        had_session: &mut bool,
+        got_ready: &mut bool,
     ) -> Result<Infallible, Disconnect> {
-        if session.is_none() {
-            let permission = self.logins.wait_for_permission().await;
-            permission.map_err(|error| Disconnect::Exit(Exit::Fatal(error)))?;
-        }
+        let permit = match session {
+            None => Some(self.logins.permit().await?),
+            Some(_) => None,
+        };
         let resume_url = session.as_mut().and_then(Session::next_url);
         let socket = socket.insert(Socket::open(resume_url.as_deref().unwrap_or(self.url)).await?);
         let mut heartbeat = Heartbeat::new(socket.hello().await?);
         match session {
-            Some(session) => socket.send(Opcode::Resume, self.resume(session)).await?,
+            Some(session) => {
+                session.failed_resumes += 1;
+                socket.send(Opcode::Resume, self.resume(session)).await?
+            }
             None => socket.send(Opcode::Identify, self.identify()).await?,
         }
+
+        drop(permit);
 
         let session_due = Instant::now() + SESSION_LIMIT;
         loop {
             let frame = tokio::select! {
                 biased;
-                () = sleep_until(heartbeat.next), if heartbeat.answer_due.is_none() => {
+                () = sleep_until(heartbeat.next), if !heartbeat.is_overdue() => {
                     heartbeat.send(socket, session).await?;
                     continue;
                 }
                 frame = socket.receive() => frame?,
-                () = sleep_until(heartbeat.answer_due.unwrap_or(session_due)), if heartbeat.answer_due.is_some() => {
+                Some(()) = OptionFuture::from(heartbeat.answer_due.map(sleep_until)) => {
                     return Err(Disconnect::Resume("a heartbeat got no answer".into()));
                 }
-                () = sleep_until(session_due), if !*had_session => {
+                () = sleep_until(session_due), if !*got_ready => {
                     return Err(Disconnect::Resume("no session began in time".into()));
                 }
             };
             match frame.op {
                 Opcode::Dispatch => {
-                    *had_session |= self.dispatch(&frame, session)?;
+                    heartbeat.extend();
+                    *got_ready |= self.dispatch(&frame, session)?;
                 }
                 Opcode::Heartbeat => heartbeat.send(socket, session).await?,
                 Opcode::HeartbeatAck => heartbeat.answer_due = None,
@@ -160,7 +176,8 @@ impl Shard<'_> {
                 id: ready.session_id,
                 sequence: 0,
                 resume_url: ready.resume_gateway_url,
-                is_resuming: false,
+                has_tried_resume_url: false,
+                failed_resumes: 0,
             });
             let guilds = ready.guilds.into_iter().map(|guild| guild.id).collect();
             (self.on_event)(Event::Ready {
@@ -170,7 +187,8 @@ impl Shard<'_> {
         }
         if let (Some(session), Some(sequence)) = (session, frame.sequence) {
             session.sequence = sequence;
-            session.is_resuming = false;
+            session.has_tried_resume_url = false;
+            session.failed_resumes = 0;
         }
         match event::parse(name, frame.data()) {
             Ok(Some(event)) => (self.on_event)(event),
@@ -224,14 +242,26 @@ impl Heartbeat {
         }
     }
 
+    fn is_overdue(&self) -> bool {
+        self.answer_due.is_some_and(|due| due <= Instant::now())
+    }
+
+    fn deadline(&self) -> Instant {
+        Instant::now() + self.interval.min(ANSWER_LIMIT)
+    }
+
+    /// On a slow link, the acknowledgement may be behind many events.
+    fn extend(&mut self) {
+        self.answer_due = self.answer_due.map(|_| self.deadline());
+    }
+
     async fn send(
         &mut self,
         socket: &mut Socket,
         session: &Option<Session>,
     ) -> Result<(), Disconnect> {
         self.next = Instant::now() + self.interval;
-        self.answer_due
-            .get_or_insert(Instant::now() + self.interval.min(ANSWER_LIMIT));
+        self.answer_due = self.answer_due.or(Some(self.deadline()));
         let sequence = session.as_ref().map(|session| session.sequence);
         socket.send(Opcode::Heartbeat, sequence.into()).await
     }

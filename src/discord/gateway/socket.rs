@@ -37,6 +37,12 @@ pub enum Disconnect {
     Exit(Exit),
 }
 
+impl From<ConfigError> for Disconnect {
+    fn from(error: ConfigError) -> Self {
+        Self::Exit(Exit::Fatal(error))
+    }
+}
+
 #[derive(Deserialize)]
 pub struct Frame {
     pub op: Opcode,
@@ -133,12 +139,12 @@ fn after_close(code: u16) -> Disconnect {
     const INVALID_API_VERSION: u16 = 4012;
     let why = format!("it was closed with code {code}");
     match code {
-        close_codes::AUTHENTICATION_FAILED => Disconnect::Exit(Exit::Fatal(bad_token())),
+        close_codes::AUTHENTICATION_FAILED => bad_token().into(),
         INVALID_API_VERSION | close_codes::INVALID_GATEWAY_INTENTS => {
             let advice = format!(
                 "Discord no longer accepts this version of the bot (close code {code}); upgrade it"
             );
-            Disconnect::Exit(Exit::Fatal(ConfigError(advice)))
+            ConfigError(advice).into()
         }
         close_codes::INVALID_SHARD
         | close_codes::SHARDING_REQUIRED

@@ -52,7 +52,8 @@ fn without_fences(text: &str) -> String {
 
 /// In what comes out, three backticks are always a fence, at the start of a line, and closed.
 pub fn for_discord(markdown: &str) -> String {
-    let (mut shown, mut done) = (String::new(), 0);
+    let mut shown = String::new();
+    let mut done = 0;
     let mut pending = String::new();
     for (range, piece) in pieces(markdown) {
         if range.start < done {
@@ -167,10 +168,8 @@ fn prose(text: &str) -> String {
         .kinds(&[linkify::LinkKind::Url])
         .spans(text)
     {
-        let (opened, closed) = (
-            text[..span.start()].ends_with('<'),
-            text[span.end()..].starts_with('>'),
-        );
+        let opened = text[..span.start()].ends_with('<');
+        let closed = text[span.end()..].starts_with('>');
         match span.kind() {
             Some(_) => shown.extend([
                 if opened { "" } else { "<" },
@@ -191,7 +190,9 @@ fn prose(text: &str) -> String {
 }
 
 fn table<'a>(events: impl Iterator<Item = Event<'a>>, alignments: &[Alignment]) -> String {
-    let (mut rows, mut row, mut cell) = (Vec::new(), Vec::new(), String::new());
+    let mut rows = Vec::new();
+    let mut row = Vec::new();
+    let mut cell = String::new();
     let mut target = String::new();
     for event in events {
         match event {

@@ -1,4 +1,5 @@
-//! One message, and the JSON that makes it. This is the only way out, so nothing pings and nothing unfurls.
+//! One message, and the JSON that makes it. This is the only way out, so nothing pings and nothing
+//! unfurls.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -27,7 +28,8 @@ pub struct Button {
     pub action: ButtonAction,
 }
 
-/// What a button does. It travels in the button, so it works after a restart, and its JSON is a stored format.
+/// What a button does. It travels in the button, so it works after a restart, and its JSON is a
+/// stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ButtonAction {

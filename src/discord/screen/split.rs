@@ -43,13 +43,16 @@ pub fn split(mut text: &str, most: usize) -> impl Iterator<Item = String> {
 
 /// No later than `latest`, and no earlier than half of that: after a block, a line or a word.
 fn best_end(text: &str, latest: usize, mut in_fence: bool) -> usize {
-    let (mut after_block, mut after_line, mut end) = (None, None, 0);
+    let mut after_block = None;
+    let mut after_line = None;
+    let mut end = 0;
     for line in text[..latest]
         .split_inclusive('\n')
         .filter(|line| line.ends_with('\n'))
     {
         end += line.len();
-        let (is_fence, fence_follows) = (line.starts_with(FENCE), text[end..].starts_with(FENCE));
+        let is_fence = line.starts_with(FENCE);
+        let fence_follows = text[end..].starts_with(FENCE);
         in_fence ^= is_fence;
         if !in_fence && (is_fence || fence_follows || line.trim().is_empty()) {
             after_block = Some(end);

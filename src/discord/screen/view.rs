@@ -355,3 +355,6 @@ fn question(turn: &Turn, form: &Form) -> Page {
         ButtonAction::Decline(turn.id, form.id).button("Decline", ButtonStyle::Secondary),
     ])
 }
+
+#[cfg(test)]
+mod tests;

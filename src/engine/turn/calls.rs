@@ -10,8 +10,8 @@ use tokio::time::{Instant, timeout};
 
 use super::interrupt::Interrupt;
 use super::owner::Owner;
-use super::report::{Report, Reporter};
 use super::state::TurnState;
+use super::work_report::{Reporter, WorkReport};
 use crate::domain::{Approver, Call, CallId, CallState, Denial, Form, FormReply, Turn, UserId};
 use crate::engine::services::Services;
 use crate::tools::{Caller, Tool, Toolbox, Verdict};
@@ -40,7 +40,7 @@ pub async fn run(owner: &mut Owner) -> Result<(), Interrupt> {
         run_one(&services, &turn, call, tool, caller)
     });
     let calls = join_all(calls);
-    owner.attend(calls).await?;
+    owner.run_interruptible(calls).await?;
     owner
         .state
         .update(|turn| turn.timing.tools += began.elapsed());
@@ -65,7 +65,10 @@ async fn next_batch(
         {
             break;
         }
-        let Some(tool) = owner.attend(tool_for(&services.toolbox, call)).await? else {
+        let Some(tool) = owner
+            .run_interruptible(tool_for(&services.toolbox, call))
+            .await?
+        else {
             owner
                 .state
                 .advance_call(call.id, CallState::Denied(Denial::ToolGone));
@@ -138,7 +141,7 @@ async fn run_one(
         .toolbox
         .run(&tool, call.arguments, turn, page, &caller)
         .await;
-    caller.reporter.send(Report::CallEnded {
+    caller.reporter.send(WorkReport::CallEnded {
         call: call.id,
         result,
         took: began.elapsed(),
@@ -162,7 +165,7 @@ impl Caller for TurnCaller<'_> {
     }
 
     fn progress(&self, text: String) {
-        self.reporter.send(Report::CallProgress {
+        self.reporter.send(WorkReport::CallProgress {
             call: self.call,
             text,
         });
@@ -173,7 +176,7 @@ impl Caller for TurnCaller<'_> {
             let _only_form = self.forms.lock().await;
             let _open = OpenForm(&self.reporter);
             let (reply, replied) = oneshot::channel();
-            self.reporter.send(Report::FormOpened { form, reply });
+            self.reporter.send(WorkReport::FormOpened { form, reply });
             replied.await.ok()
         };
         timeout(self.patience, shown)
@@ -189,6 +192,6 @@ struct OpenForm<'a>(&'a Reporter);
 
 impl Drop for OpenForm<'_> {
     fn drop(&mut self) {
-        self.0.send(Report::FormClosed);
+        self.0.send(WorkReport::FormClosed);
     }
 }

@@ -1,7 +1,7 @@
 //! What each command does to a turn.
 
 use super::interrupt::Interrupt;
-use super::state::TurnState;
+use super::state::{Start, TurnState};
 use crate::config::secrets;
 use crate::domain::{
     Activity, Actor, Blob, Call, CallState, Denial, Ending, Grant, Origin, Person, Phase, Question,
@@ -39,17 +39,17 @@ pub async fn obey(state: &mut TurnState, envelope: Envelope) -> Result<(), Inter
             edit_ended(state, question, asker).await,
             Some(Interrupt::Changed),
         ),
-        Command::Edit { question, asker } => {
-            let turn = state.turn();
-            let interrupt = if asker.is_none() {
-                Some(Interrupt::End(Ending::Stopped))
-            } else if turn.may_have_changed_something() && turn.calls().any(Call::is_running) {
-                // These calls are left to end, so that their outcome is known.
-                None
-            } else {
-                Some(Interrupt::Changed)
-            };
-            (edit_open(state, question, asker.is_some()).await, interrupt)
+        Command::Edit {
+            question,
+            asker: None,
+        } => {
+            // With no wait, in which its calls would go on. The ending stores the edit.
+            replace_question(state, question);
+            (Ok(()), Some(Interrupt::End(Ending::Stopped)))
+        }
+        Command::Edit { question, .. } => {
+            let interrupt = edit_open(state, question);
+            (state.store_edit().await.map_err(Error::from), interrupt)
         }
     };
     reply.send(result).ok();
@@ -67,6 +67,7 @@ pub fn set_question(turn: &mut Turn, mut question: Question, longest: usize) -> 
             blobs.extend(turn.adopt(material, longest));
         }
     }
+    question.keep_files_of(&turn.question);
     turn.question = question;
     blobs
 }
@@ -112,7 +113,7 @@ async fn decide(state: &mut TurnState, by: &Actor, decision: Decision) -> Result
     Ok(())
 }
 
-/// Begins another attempt at an ended turn. If this fails, the turn is as it was.
+/// Begins another attempt at an ended turn.
 async fn reopen(state: &mut TurnState, asker: Person, origin: Origin) -> Result<()> {
     let reservation = state.shared.reserve(asker.id)?;
     let mut reopened = Turn {
@@ -125,24 +126,25 @@ async fn reopen(state: &mut TurnState, asker: Person, origin: Origin) -> Result<
         return Err(Error::NotStored);
     }
     state.update(|turn| *turn = reopened);
-    state.begin_attempt(reservation, None);
+    state.begin_attempt(reservation, Start::Fresh);
     Ok(())
 }
 
-/// The turn starts over, unless it may have changed something.
-async fn edit_open(state: &mut TurnState, question: Question, goes_on: bool) -> Result<()> {
-    if goes_on && state.live().form().is_none() {
-        state.set_phase(Phase::Running(Activity::Working));
-    }
-    let starts_over = goes_on && !state.turn().may_have_changed_something();
-    if starts_over {
+/// The turn starts over, unless it may have changed something. Then its running calls, and a reply
+/// that is being written, are left to end.
+fn edit_open(state: &mut TurnState, question: Question) -> Option<Interrupt> {
+    replace_question(state, question);
+    let turn = state.turn();
+    if !turn.may_have_changed_something() {
         state.close_form();
         state.update(|turn| turn.steps.clear());
-    }
-    if let Some(waiting) = state.turn().waiting_call() {
+    } else if turn.calls().any(Call::is_running) || state.live().draft().is_some() {
+        return None;
+    } else if let Some(waiting) = turn.waiting_call() {
         state.advance_call(waiting.id, CallState::Denied(Denial::Edited));
     }
-    replace_question(state, question).await
+    state.set_phase(Phase::Running(Activity::Working));
+    Some(Interrupt::Changed)
 }
 
 /// The latest turn in its conversation is answered afresh, unless it may have changed something.
@@ -153,8 +155,9 @@ async fn edit_ended(
     asker: Option<Person>,
 ) -> Result<()> {
     let services = state.shared.services.clone();
-    replace_question(state, question).await?;
-    state.owes_files = true;
+    replace_question(state, question);
+    state.store_edit().await?;
+    state.reads_files_for_history = true;
     let turn = state.turn();
     if let Some(asker) = asker
         && !turn.may_have_changed_something()
@@ -167,8 +170,8 @@ async fn edit_ended(
     Ok(())
 }
 
-async fn replace_question(state: &mut TurnState, question: Question) -> Result<()> {
-    let services = state.shared.services.clone();
-    let blobs = state.update(|turn| set_question(turn, question, services.longest_material()));
-    Ok(services.store.amend(&state.turn(), &blobs).await?)
+fn replace_question(state: &mut TurnState, question: Question) {
+    let longest = state.shared.services.longest_material();
+    let blobs = state.update(|turn| set_question(turn, question, longest));
+    state.unstored_edit.get_or_insert_default().extend(blobs);
 }

@@ -8,10 +8,10 @@ mod commands;
 mod interrupt;
 mod owner;
 mod propose;
-mod report;
 mod retries;
 mod state;
 mod step;
+mod work_report;
 
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
@@ -24,10 +24,10 @@ use tokio::time::{Instant, sleep};
 pub(super) use self::commands::set_question;
 use self::interrupt::Interrupt;
 pub(super) use self::owner::Owner;
-use self::report::Report;
 use self::state::Next;
-pub(super) use self::state::Shared;
+pub(super) use self::state::{Shared, Start};
 use self::step::Steps;
+use self::work_report::WorkReport;
 use crate::domain::{Activity, CallState, Denial, Ending, Failure, Phase};
 
 /// A turn that was being worked on at this many deaths of the process is worked on alone.
@@ -44,7 +44,7 @@ pub(super) async fn run(mut owner: Owner) {
             Next::AwaitApproval => await_approval(&mut owner).boxed(),
             Next::AwaitOrder => await_order(&mut owner).boxed(),
             Next::Answer => answer(&mut owner).boxed(),
-            Next::Nothing => match owner.next_command_or_leave() {
+            Next::CommandOrExit => match owner.next_command_or_leave() {
                 Some(envelope) => commands::obey(&mut owner.state, envelope).boxed(),
                 None => return,
             },
@@ -75,9 +75,9 @@ async fn read_files(owner: &mut Owner) -> Result<(), Interrupt> {
         let turn = owner.state.turn();
         let reporter = owner.reporter();
         let limit_mib = services.settings.get().limits.attachment_mib;
-        let on_read = |index, read| reporter.send(Report::FileRead { index, read });
+        let on_read = |index, read| reporter.send(WorkReport::FileRead { index, read });
         owner
-            .attend(services.files.read_all(&turn, limit_mib, on_read))
+            .run_interruptible(services.files.read_all(&turn, limit_mib, on_read))
             .await
     })
     .await
@@ -88,7 +88,7 @@ async fn await_order(owner: &mut Owner) -> Result<(), Interrupt> {
     let allowed = owner.state.ready_for_order();
     if owner.state.next() == Next::AwaitOrder {
         owner.state.set_phase(Phase::AwaitingOrder);
-        owner.attend(allowed).await?;
+        owner.run_interruptible(allowed).await?;
         owner
             .state
             .update(|turn| turn.timing.queue += began.elapsed());
@@ -109,7 +109,9 @@ async fn await_approval(owner: &mut Owner) -> Result<(), Interrupt> {
     let waited = Duration::try_from(Timestamp::now().duration_since(since)).unwrap_or_default();
     let limit = owner.services().settings.get().limits.approval.0;
     // A decision interrupts this.
-    owner.attend(sleep(limit.saturating_sub(waited))).await?;
+    owner
+        .run_interruptible(sleep(limit.saturating_sub(waited)))
+        .await?;
     owner
         .state
         .advance_call(call.id, CallState::Denied(Denial::TimedOut));
@@ -123,9 +125,9 @@ async fn answer(owner: &mut Owner) -> Result<(), Interrupt> {
         let mut steps = Steps::new(owner.services());
         while owner.state.next() == Next::Answer {
             if owner.state.turn().calls().any(|call| call.is_open()) {
-                steps.make_way_if_slow(calls::run(owner)).await?;
+                steps.release_model_if_slow(calls::run(owner)).await?;
             } else {
-                steps.take(owner).await?;
+                steps.run_next(owner).await?;
             }
         }
         Ok(())
@@ -140,7 +142,7 @@ async fn count_crashes(
     owner: &mut Owner,
     work: impl AsyncFnOnce(&mut Owner) -> Result<(), Interrupt>,
 ) -> Result<(), Interrupt> {
-    let Some(crashes) = owner.state.crashes() else {
+    let Start::Recovered { crashes } = owner.state.start() else {
         return work(owner).await;
     };
     if crashes >= GIVE_UP_AFTER {
@@ -149,14 +151,14 @@ async fn count_crashes(
     let services = owner.services();
     if crashes >= SUSPECT_AFTER {
         let permit = owner
-            .attend(services.quarantine.clone().acquire_owned())
+            .run_interruptible(services.quarantine.clone().acquire_owned())
             .await?;
-        owner.state.quarantine = permit.ok();
+        owner.state.quarantine_permit = permit.ok();
     }
     let id = owner.state.turn().id;
     services.store.set_crashes(id, crashes + 1).await?;
     let outcome = work(owner).await;
-    owner.state.quarantine = None;
+    owner.state.quarantine_permit = None;
     if !matches!(outcome, Err(Interrupt::End(_))) {
         services.store.set_crashes(id, crashes).await.ok();
     }
@@ -171,11 +173,19 @@ async fn finish(owner: &mut Owner, ending: Ending) {
         let turn = owner.state.turn();
         // The database may be locked, or the disk full, only for a moment. If the ending is never
         // stored, the turn is answered again after the next start.
-        let stored = (|| services.store.finish(&turn))
+        let edit = &owner.state.unstored_edit;
+        let store = || async {
+            match edit {
+                Some(blobs) => services.store.amend(&turn, blobs).await,
+                None => services.store.finish(&turn).await,
+            }
+        };
+        let stored = store
             .retry(ExponentialBuilder::new().with_max_times(4))
             .when(|_| !shared.stopping.is_cancelled());
-        if let Err(error) = stored.await {
-            tracing::error!(turn = turn.id.0, "the answer was not stored: {error}");
+        match stored.await {
+            Ok(()) => owner.state.unstored_edit = None,
+            Err(error) => tracing::error!(turn = turn.id.0, "the answer was not stored: {error}"),
         }
         services.metrics.record(&turn);
         services.summarizer.turn_ended(&turn);

@@ -9,8 +9,8 @@ use tokio::sync::mpsc;
 
 use super::commands;
 use super::interrupt::Interrupt;
-use super::report::{self, Report, Reporter};
-use super::state::{Shared, TurnState};
+use super::state::{Shared, Start, TurnState};
+use super::work_report::{self, Reporter, WorkReport};
 use crate::domain::Turn;
 use crate::engine::command::Envelope;
 use crate::engine::limits::Reservation;
@@ -23,7 +23,7 @@ pub struct Owner {
     pub(super) state: TurnState,
     inbox: Inbox,
     reporter: Reporter,
-    reports: mpsc::UnboundedReceiver<Report>,
+    reports: mpsc::UnboundedReceiver<WorkReport>,
 }
 
 impl Owner {
@@ -39,8 +39,8 @@ impl Owner {
         }
     }
 
-    pub fn begin_attempt(&mut self, reservation: Reservation, crashes: Option<u32>) -> TurnWatch {
-        self.state.begin_attempt(reservation, crashes)
+    pub fn begin_attempt(&mut self, reservation: Reservation, start: Start) -> TurnWatch {
+        self.state.begin_attempt(reservation, start)
     }
 
     pub(super) fn services(&self) -> Arc<Services> {
@@ -51,36 +51,37 @@ impl Owner {
         self.reporter.clone()
     }
 
-    /// Awaits `work`, and meanwhile applies its reports and obeys commands. `work` cannot borrow the
-    /// state, which is what leaves that free to change. An interrupt drops it, and so cancels it.
-    pub(super) async fn attend<T>(
+    /// Awaits `work`, and meanwhile applies its reports and obeys commands. `work` cannot borrow
+    /// the state, which is what leaves that free to change. An interrupt drops it, and so cancels
+    /// it.
+    pub(super) async fn run_interruptible<T>(
         &mut self,
         work: impl Future<Output = T>,
     ) -> Result<T, Interrupt> {
-        let outcome = self.attend_until_done(work).await;
+        let mut outcome = self.run_until_done(work).await;
         while let Ok(report) = self.reports.try_recv() {
             // Reports of work that was cancelled describe a state that is gone.
-            if outcome.is_ok() {
-                report::apply(&mut self.state, report).await?;
+            if outcome.is_ok()
+                && let Err(interrupt) = work_report::apply(&mut self.state, report).await
+            {
+                outcome = Err(interrupt);
             }
         }
         outcome
     }
 
-    async fn attend_until_done<T>(
-        &mut self,
-        work: impl Future<Output = T>,
-    ) -> Result<T, Interrupt> {
+    async fn run_until_done<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Interrupt> {
         let stopping = self.state.shared.stopping.clone();
         let mut work = pin!(maybe_done(work));
         loop {
             if let Some(done) = work.as_mut().take_output() {
                 return Ok(done);
             }
+            let state = &mut self.state;
             let handling = tokio::select! {
                 biased;
-                Some(report) = self.reports.recv() => report::apply(&mut self.state, report).boxed(),
-                Some(envelope) = self.inbox.recv() => commands::obey(&mut self.state, envelope).boxed(),
+                Some(report) = self.reports.recv() => work_report::apply(state, report).boxed(),
+                Some(envelope) = self.inbox.recv() => commands::obey(state, envelope).boxed(),
                 () = stopping.cancelled() => return Err(Interrupt::Shutdown),
                 () = work.as_mut() => continue,
             };

@@ -7,8 +7,8 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::domain::{
-    Activity, CallId, CallState, Ending, Form, FormId, FormReply, LiveTurn, Phase, Step, Turn,
-    UserId,
+    Activity, Blob, CallId, CallState, Ending, Form, FormId, FormReply, LiveTurn, Phase, Step,
+    Turn, UserId,
 };
 use crate::engine::AskError;
 use crate::engine::limits::{OpenQuestions, Reservation};
@@ -39,7 +39,7 @@ pub enum Next {
     AwaitApproval,
     AwaitOrder,
     Answer,
-    Nothing,
+    CommandOrExit,
 }
 
 pub struct TurnState {
@@ -49,16 +49,27 @@ pub struct TurnState {
     attempt: Option<Attempt>,
     /// Where the reply to the open form goes.
     form_reply: Option<oneshot::Sender<FormReply>>,
-    /// It was edited after it had ended, and its files are to be read for the history alone.
-    pub owes_files: bool,
-    pub quarantine: Option<OwnedSemaphorePermit>,
+    /// It has ended, but an edit brought files that later turns should see.
+    pub reads_files_for_history: bool,
+    /// Set until an edit is in the store, with the blobs that it brought.
+    pub unstored_edit: Option<Vec<Blob>>,
+    /// Held while it is worked on as a suspect of crashes.
+    pub quarantine_permit: Option<OwnedSemaphorePermit>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Start {
+    Fresh,
+    /// It was begun by an earlier process. `crashes` is how many died while working on it.
+    Recovered {
+        crashes: u32,
+    },
 }
 
 /// One try at answering the turn.
 struct Attempt {
     began: Instant,
-    /// Of the process, if the attempt is older than this process.
-    crashes: Option<u32>,
+    start: Start,
     watchers: watch::Sender<LiveTurn>,
     reservation: Option<Reservation>,
     /// None while a person is awaited. It is kept until the turn is in the history, so that the
@@ -77,8 +88,9 @@ impl TurnState {
             live,
             attempt: None,
             form_reply: None,
-            owes_files: false,
-            quarantine: None,
+            reads_files_for_history: false,
+            unstored_edit: None,
+            quarantine_permit: None,
         }
     }
 
@@ -91,18 +103,20 @@ impl TurnState {
         self.live.turn.clone()
     }
 
-    pub fn crashes(&self) -> Option<u32> {
-        self.attempt.as_ref()?.crashes
+    pub fn start(&self) -> Start {
+        self.attempt
+            .as_ref()
+            .map_or(Start::Fresh, |attempt| attempt.start)
     }
 
     pub fn next(&self) -> Next {
         let turn = &self.live.turn;
         let Some(attempt) = &self.attempt else {
-            let reads = self.owes_files && turn.has_unread_files();
+            let reads = self.reads_files_for_history && turn.has_unread_files();
             return if reads {
                 Next::ReadFiles
             } else {
-                Next::Nothing
+                Next::CommandOrExit
             };
         };
         if turn.has_unread_files() {
@@ -118,7 +132,7 @@ impl TurnState {
 
     /// Tells the subscribers of a new attempt. A recovered turn may have ended already, and only
     /// needs showing.
-    pub fn begin_attempt(&mut self, reservation: Reservation, crashes: Option<u32>) -> TurnWatch {
+    pub fn begin_attempt(&mut self, reservation: Reservation, start: Start) -> TurnWatch {
         let turn = self.turn();
         if turn.ending.is_none() {
             self.live.phase = Phase::Running(Activity::Working);
@@ -126,14 +140,14 @@ impl TurnState {
         let (watchers, changes) = watch::channel(self.live.clone());
         let watch = TurnWatch {
             id: turn.id,
-            is_recovered: crashes.is_some(),
+            is_recovered: start != Start::Fresh,
             changes,
         };
         self.shared.registry.announce(&watch);
         if turn.ending.is_none() {
             self.attempt = Some(Attempt {
                 began: Instant::now(),
-                crashes,
+                start,
                 watchers,
                 reservation: Some(reservation),
                 order: Some(self.join_order()),
@@ -197,6 +211,18 @@ impl TurnState {
         self.shared.services.store.save(&self.live.turn).await
     }
 
+    /// Writes the turn after an edit, and leaves no trace of the old question.
+    pub async fn store_edit(&mut self) -> store::Result<()> {
+        let blobs = self.unstored_edit.as_deref().unwrap_or_default();
+        self.shared
+            .services
+            .store
+            .amend(&self.live.turn, blobs)
+            .await?;
+        self.unstored_edit = None;
+        Ok(())
+    }
+
     /// Other people's questions go ahead meanwhile.
     pub fn begin_reading(&mut self) {
         if let Some(order) = self
@@ -228,7 +254,7 @@ impl TurnState {
         if let Some(attempt) = &mut self.attempt {
             attempt.order = None;
         }
-        self.quarantine = None;
+        self.quarantine_permit = None;
         self.set_phase(phase);
     }
 
@@ -255,9 +281,9 @@ impl TurnState {
     }
 
     fn end_as(&mut self, ending: Ending, phase: Phase) -> bool {
-        self.owes_files = false;
+        self.reads_files_for_history = matches!(ending, Ending::Answered | Ending::CutShort);
         self.form_reply = None;
-        self.quarantine = None;
+        self.quarantine_permit = None;
         let Some(attempt) = &mut self.attempt else {
             return false;
         };

@@ -62,7 +62,7 @@ impl Steps {
     }
 
     /// Awaits the calls between two steps, and lets go of the model if they take long.
-    pub async fn make_way_if_slow<T>(&mut self, calls: impl Future<Output = T>) -> T {
+    pub async fn release_model_if_slow<T>(&mut self, calls: impl Future<Output = T>) -> T {
         let mut calls = pin!(calls);
         if let Ok(done) = timeout(KEEP_LEASE_FOR, &mut calls).await {
             return done;
@@ -78,7 +78,7 @@ impl Steps {
     }
 
     /// Adds a step to the turn. One that makes no calls ends it.
-    pub async fn take(&mut self, owner: &mut Owner) -> Result<(), Interrupt> {
+    pub async fn run_next(&mut self, owner: &mut Owner) -> Result<(), Interrupt> {
         let max_steps = self.services.settings.get().model.max_steps;
         let since_told = owner.state.turn().steps_since_told_to_answer(max_steps);
         if since_told >= Some(LAST_CHANCES) {
@@ -140,7 +140,7 @@ impl Steps {
             );
             if !delay.is_zero() {
                 owner.state.set_activity(Activity::Delayed(Delay::Retrying));
-                owner.attend(sleep(delay)).await?;
+                owner.run_interruptible(sleep(delay)).await?;
             }
         }
     }
@@ -160,8 +160,12 @@ impl Steps {
         let reporter = owner.reporter();
         let report = |activity| reporter.activity(activity);
 
-        let profile = owner.attend(model.profile(patience, report)).await??;
-        owner.attend(services.prompts.wait_for_servers()).await?;
+        let profile = owner
+            .run_interruptible(model.profile(patience, report))
+            .await??;
+        owner
+            .run_interruptible(services.prompts.wait_for_servers())
+            .await?;
         let may_keep = self.steps_on_lease <= KEEP_LEASE_STEPS;
         let mut held = self
             .lease
@@ -182,7 +186,7 @@ impl Steps {
                     .state
                     .set_activity(Activity::Delayed(Delay::Summarising));
                 owner
-                    .attend(services.summarizer.summarize_now(conversation, priority))
+                    .run_interruptible(services.summarizer.summarize_now(conversation, priority))
                     .await?;
                 continue;
             }
@@ -194,7 +198,7 @@ impl Steps {
                     self.steps_on_lease = 0;
                     let ticket = Ticket::new(priority, forms.fingerprints());
                     owner
-                        .attend(model.lease(ticket, patience, report))
+                        .run_interruptible(model.lease(ticket, patience, report))
                         .await??
                 }
             };
@@ -206,7 +210,7 @@ impl Steps {
             owner
                 .state
                 .update(|turn| turn.timing.queue += began.elapsed());
-            let prompt = services.prompts.cheapest(forms, &lease).await?;
+            let prompt = services.prompts.choose_form(forms, &lease).await?;
             return Ok(Prepared {
                 frame,
                 lease,
@@ -259,7 +263,8 @@ impl Steps {
         let reporter = owner.reporter();
         let mut shown_at = Instant::now();
         let on_text = |raw: &str| {
-            // Each look goes over the whole reply, so a long, fast one is not looked at every token.
+            // Each look goes over the whole reply, so a long, fast one is not looked at every
+            // token.
             if raw.len() < 1024 || shown_at.elapsed() > Duration::from_millis(20) {
                 let draft = secrets::redact_unfinished(reply::visible(raw, &is_tool));
                 reporter.activity(writing(draft));
@@ -273,7 +278,7 @@ impl Steps {
         };
         let silence = self.services.settings.get().limits.silent_model.0;
         let reply = match owner
-            .attend(lease.chat(&prompt, kind, silence, on_text))
+            .run_interruptible(lease.chat(&prompt, kind, silence, on_text))
             .await?
         {
             Ok(reply) => reply,

@@ -110,7 +110,10 @@ impl<'a> Body<'a> {
             content: &prompt.head.system,
             ..SentMessage::default()
         };
-        let call = |(name, arguments): &(String, Arguments)| json!({"function": {"name": name, "arguments": arguments}});
+        let call = |(name, arguments): &(String, Arguments)| {
+            let function = json!({"name": name, "arguments": arguments});
+            json!({"function": function})
+        };
         let messages = prompt.messages.iter().map(|message| SentMessage {
             role: message.role,
             content: &message.content,
@@ -127,9 +130,7 @@ impl<'a> Body<'a> {
             model: request.model,
             messages: std::iter::once(system).chain(messages).collect(),
             tools: (!prompt.head.tools.is_empty()).then_some(&prompt.head.tools_json),
-            format: request
-                .words_only
-                .then(|| json!({"type": "object", "properties": {ANSWER: {"type": "string"}}, "required": [ANSWER]})),
+            format: request.words_only.then(answer_format),
             think: request.think,
             keep_alive: request.keep_alive.as_secs(),
             truncate: false,
@@ -143,6 +144,10 @@ impl<'a> Body<'a> {
             render_only: false,
         }
     }
+}
+
+fn answer_format() -> Value {
+    json!({"type": "object", "properties": {ANSWER: {"type": "string"}}, "required": [ANSWER]})
 }
 
 /// The answer in a reply that followed `format`, even if it was cut short.

@@ -102,7 +102,8 @@ impl Ollama {
         Ok(listing.models.unwrap_or_default())
     }
 
-    /// The most recently changed first. Cloud models are left out: they send prompts off the machine.
+    /// The most recently changed first. Cloud models are left out: they send prompts off the
+    /// machine.
     pub async fn installed(&self) -> Result<Vec<String>, Error> {
         let local = self
             .list("tags")
@@ -134,7 +135,8 @@ impl Ollama {
 
     /// With the largest context that the model allows.
     pub async fn show(&self, name: &str) -> Result<Profile, Error> {
-        // The library's errors lose the HTTP status, so the listing tells a missing model from a fault.
+        // The library's errors lose the HTTP status, so the listing tells a missing model from a
+        // fault.
         let listing = self.list("tags").await?;
         let listed = listing.iter().find(|model| model.is_called(name));
         let shown = match within(QUICK, self.library.show_model_info(name.into())).await? {

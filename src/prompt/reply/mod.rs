@@ -1,4 +1,5 @@
-//! Separates what a model meant for the reader from its reasoning and from calls that it wrote as text.
+//! Separates what a model meant for the reader from its reasoning and from calls that it wrote as
+//! text.
 
 mod written;
 

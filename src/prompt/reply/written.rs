@@ -81,7 +81,8 @@ pub fn opens_with_tag(text: &str) -> bool {
 }
 
 fn sequence(mut text: &str, is_tool: IsTool) -> Option<Written> {
-    let (mut calls, mut framed) = (Vec::new(), false);
+    let mut calls = Vec::new();
+    let mut framed = false;
     loop {
         text = text.trim_start();
         if text.is_empty() && !calls.is_empty() {
@@ -182,7 +183,8 @@ fn expect<'a>(text: &'a str, mark: &str) -> Result<&'a str, Stop> {
 /// `NAME><parameter=KEY>value</parameter></function>`. The values are typed later, by the schema.
 fn tagged<'a>(text: &'a str, is_tool: IsTool) -> Result<(Call, &'a str), Stop> {
     let (name, rest) = name_at(text, is_tool)?;
-    let (mut rest, mut arguments) = (expect(rest, ">")?.trim_start(), Arguments::new());
+    let mut rest = expect(rest, ">")?.trim_start();
+    let mut arguments = Arguments::new();
     loop {
         match expect(rest, "</function>") {
             Err(Stop::NoCall) => {}
@@ -230,7 +232,8 @@ fn as_json5(mut text: &str) -> Result<(String, &str), Stop> {
         ("=False", ":false"),
         ("=None", ":null"),
     ];
-    let (mut object, mut depth) = (String::new(), 0);
+    let mut object = String::new();
+    let mut depth = 0;
     loop {
         let first = text.chars().next().ok_or(Stop::Unfinished)?;
         depth += i32::from("({[".contains(first)) - i32::from(")}]".contains(first));

@@ -39,8 +39,9 @@ pub struct Client {
 }
 
 impl Client {
-    /// Over stdio, the older protocol does not say which request a question belongs to. The one that asked cannot
-    /// end, so this waits until the others have, rather than show one person's question to another.
+    /// Over stdio, the older protocol does not say which request a question belongs to. The one
+    /// that asked cannot end, so this waits until the others have, rather than show one person's
+    /// question to another.
     async fn addressee(&self, request: Option<&RequestId>) -> Option<mpsc::Sender<Event>> {
         loop {
             {

@@ -128,7 +128,9 @@ async fn attempt(
     stderr: &StderrTail,
     mode: ClientLifecycleMode,
 ) -> Result<Connection, ConnectError> {
-    let (launch, client, config) = (&server.launch, server.client.clone(), server.settings.get());
+    let launch = &server.launch;
+    let client = server.client.clone();
+    let config = server.settings.get();
     let largest = config.limits.mcp_message_mib << 20;
     let mut processes = ProcessGroup::default();
     let service = if let Some(logins) = Logins::of(launch, &config) {

@@ -42,7 +42,8 @@ impl Collector {
         all
     }
 
-    /// Structured content is usually the text over again, and beside a file it is the file over again.
+    /// Structured content is usually the text over again, and beside a file it is the file over
+    /// again.
     pub fn with_structure(mut self, structure: Option<Value>) -> Self {
         let is_repeated = |structure: &Value| {
             let parses_alike = |part: &String| {
@@ -131,7 +132,8 @@ fn extension(subtype: &str) -> &str {
 
 /// A sample of the values in `structure`.
 fn leaves(structure: &Value) -> Vec<String> {
-    let (mut open, mut found) = (vec![structure], Vec::new());
+    let mut open = vec![structure];
+    let mut found = Vec::new();
     while let Some(value) = open.pop().filter(|_| found.len() < 32) {
         match value {
             Value::Array(items) => open.extend(items.iter().take(32)),

@@ -18,7 +18,8 @@ use crate::{private_files, text};
 /// Nothing needs to listen there: the person pastes the address that their browser ends up at.
 const CALLBACK_PORT: u16 = 33418;
 
-/// One server's file. It is named after the URL, so that tokens never follow a name to another server.
+/// One server's file. It is named after the URL, so that tokens never follow a name to another
+/// server.
 #[derive(Clone)]
 pub struct Logins {
     pub url: Url,
@@ -56,6 +57,9 @@ impl Logins {
     }
 
     fn change(&self, change: impl FnOnce(&mut Saved)) -> Result<(), AuthError> {
+        // Tokens are written on another thread, and a lost refresh token would need a new login.
+        static ONE_AT_A_TIME: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+        let _only_change = ONE_AT_A_TIME.lock();
         let mut saved = self.read();
         change(&mut saved);
         register_secrets(&saved);
@@ -63,6 +67,17 @@ impl Logins {
         written.map_err(|error| {
             AuthError::CredentialStoreError(format!("{}: {error}", self.file.display()))
         })
+    }
+
+    /// A write waits for the disk, which the runtime's one thread must not.
+    async fn set_credentials(
+        &self,
+        credentials: Option<StoredCredentials>,
+    ) -> Result<(), AuthError> {
+        let logins = self.clone();
+        let write = move || logins.change(|saved| saved.credentials = credentials);
+        let written = tokio::task::spawn_blocking(write).await;
+        written.map_err(|error| AuthError::CredentialStoreError(error.to_string()))?
     }
 
     pub fn keep_challenge(&self, challenge: &str) {
@@ -137,11 +152,11 @@ impl CredentialStore for Logins {
     }
 
     async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
-        self.change(|saved| saved.credentials = Some(credentials))
+        self.set_credentials(Some(credentials)).await
     }
 
     async fn clear(&self) -> Result<(), AuthError> {
-        self.change(|saved| saved.credentials = None)
+        self.set_credentials(None).await
     }
 }
 

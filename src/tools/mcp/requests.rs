@@ -65,7 +65,8 @@ impl<'a> Requests<'a> {
         }
     }
 
-    /// In the 2025-11-25 protocol, a tool may insist on being started first and asked for its result afterwards.
+    /// In the 2025-11-25 protocol, a tool may insist on being started first and asked for its
+    /// result afterwards.
     async fn call_as_task(
         &self,
         tool: &str,
@@ -103,7 +104,7 @@ impl<'a> Requests<'a> {
             let all: String = listing
                 .resources
                 .iter()
-                .map(|one| format!("\n{} ({})", one.uri, one.name))
+                .map(|one| results::resource_line(&one.uri, &one.name))
                 .collect();
             return match uri {
                 "" => CallResult::Done(Material::new(results::resource_list(&all))),
@@ -158,7 +159,8 @@ impl<'a> Requests<'a> {
         suggested.ok().and_then(Result::ok).unwrap_or_default()
     }
 
-    /// In the newer protocol a server that needs input says so in its result, and the request is made again.
+    /// In the newer protocol a server that needs input says so in its result, and the request is
+    /// made again.
     async fn request(
         &self,
         request: impl Fn(Option<InputResponses>, Option<String>) -> ClientRequest,
@@ -204,7 +206,8 @@ impl<'a> Requests<'a> {
             .send_cancellable_request(request, PeerRequestOptions::no_options())
             .await?;
         let (events, mut incoming) = mpsc::channel(16);
-        let (id, progress) = (handle.id.clone(), handle.progress_token.clone());
+        let id = handle.id.clone();
+        let progress = handle.progress_token.clone();
         self.server.client.in_flight.lock().push(InFlight {
             id: id.clone(),
             progress,
@@ -221,7 +224,8 @@ impl<'a> Requests<'a> {
 
         let limit = self.server.call_limit().0;
         let mut response = std::pin::pin!(handle.await_response());
-        let mut longest = std::pin::pin!(sleep(limit * MOST_EXTENSIONS));
+        let longest = limit * MOST_EXTENSIONS;
+        let mut expired = std::pin::pin!(sleep(longest));
         loop {
             let event = tokio::select! {
                 response = &mut response => {
@@ -230,14 +234,15 @@ impl<'a> Requests<'a> {
                 }
                 Some(event) = incoming.recv() => event,
                 () = sleep(limit) => return Err(ServiceError::Timeout { timeout: limit }),
-                () = &mut longest => return Err(ServiceError::Timeout { timeout: limit * MOST_EXTENSIONS }),
+                () = &mut expired => return Err(ServiceError::Timeout { timeout: longest }),
             };
             match event {
                 Event::Progress(said) => self.caller.progress(said),
                 Event::Question(question, mut answer) => {
                     open.set_asking(true);
+                    let asking = elicitation::ask(&self.server.name, *question, self.caller);
                     tokio::select! {
-                        reply = elicitation::ask(&self.server.name, *question, self.caller) => drop(answer.send(reply)),
+                        reply = asking => drop(answer.send(reply)),
                         () = answer.closed() => {}
                     }
                     open.set_asking(false);
@@ -315,10 +320,8 @@ impl Drop for OpenRequest<'_> {
             .lock()
             .retain(|one| one.id != self.id);
         if !self.answered {
-            let (peer, notice) = (
-                self.peer.clone(),
-                CancelledNotificationParam::new(Some(self.id.clone()), None),
-            );
+            let peer = self.peer.clone();
+            let notice = CancelledNotificationParam::new(Some(self.id.clone()), None);
             tokio::spawn(async move {
                 timeout(Duration::from_secs(5), peer.notify_cancelled(notice)).await
             });

@@ -148,7 +148,10 @@ impl Server {
             )
         });
         let exposed = self.exposure().map(|what| {
-            format!("it is given a folder that holds {what}, so its tools ask first; give it a folder of its own")
+            format!(
+                "it is given a folder that holds {what}, so its tools ask first; give it a \
+                folder of its own"
+            )
         });
         exposed.into_iter().chain(unmatched).collect()
     }
@@ -206,7 +209,8 @@ impl Server {
         self.stopped.cancelled().await;
     }
 
-    /// Runs until it is stopped. The server that it replaces goes first, as both may want the same port or file.
+    /// Runs until it is stopped. The server that it replaces goes first, as both may want the same
+    /// port or file.
     pub(in crate::tools) async fn supervise(self: Arc<Self>, replaced: Option<Arc<Self>>) {
         let _stopped = self.stopped.clone().drop_guard();
         if let Some(replaced) = replaced {
@@ -277,7 +281,8 @@ impl Server {
 
     async fn serve(&self, connection: Connection, start_limit: Duration) -> Option<String> {
         let Connection { service, processes } = connection;
-        let (peer, cancel) = (service.peer().clone(), service.cancellation_token());
+        let peer = service.peer().clone();
+        let cancel = service.cancellation_token();
         let mut ended = std::pin::pin!(service.waiting());
         let reason = tokio::select! {
             _ = &mut ended => return Some("it stopped".into()),
@@ -285,7 +290,8 @@ impl Server {
             () = listing::listen(&peer, &self.client.lists_changed) => None,
             () = self.stopping.cancelled() => None,
         };
-        // Its input is closed, and what is still running a moment later is told to end and then killed.
+        // Its input is closed, and what is still running a moment later is told to end and then
+        // killed.
         cancel.cancel();
         if timeout(Duration::from_secs(1), &mut ended).await.is_err() {
             processes.terminate();

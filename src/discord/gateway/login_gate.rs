@@ -5,7 +5,7 @@ use std::time::Duration;
 use backon::{ExponentialBuilder, Retryable};
 use serenity::all::{BotGateway, SessionStartLimit};
 use serenity::http::Route;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::config::ConfigError;
@@ -13,12 +13,13 @@ use crate::discord::client::bad_token;
 use crate::discord::rest::{ErrorKind, Request, Rest};
 use crate::text;
 
-/// With fewer left than this, logins are spread over the rest of the day. Half are never used.
+/// With fewer left than this, logins are spread over the rest of the day. Half of this
+/// reserve is never used.
 const IN_RESERVE: u64 = 200;
 /// Discord takes one login in this time, from any bot that is not huge.
 const LOGIN_GAP: Duration = Duration::from_secs(5);
 
-pub struct Logins<'a> {
+pub struct LoginGate<'a> {
     rest: &'a Rest,
     /// Held while a shard waits for its login, so that shards log in one by one.
     state: Mutex<State>,
@@ -31,7 +32,16 @@ struct State {
     fresh_limit: Option<SessionStartLimit>,
 }
 
-impl<'a> Logins<'a> {
+/// To be dropped once the login has been sent. The gap to the next one counts from then.
+pub struct LoginPermit<'a>(MutexGuard<'a, State>);
+
+impl Drop for LoginPermit<'_> {
+    fn drop(&mut self) {
+        self.0.last_login = Some(Instant::now());
+    }
+}
+
+impl<'a> LoginGate<'a> {
     pub fn new(rest: &'a Rest) -> Self {
         Self {
             rest,
@@ -40,14 +50,14 @@ impl<'a> Logins<'a> {
     }
 
     /// Where to connect, and with how many shards.
-    pub async fn advice(&self) -> Result<BotGateway, ConfigError> {
-        let advice = self.fetch().await?;
-        self.state.lock().await.fresh_limit = Some(advice.session_start_limit.clone());
-        Ok(advice)
+    pub async fn gateway_info(&self) -> Result<BotGateway, ConfigError> {
+        let gateway = self.fetch().await?;
+        self.state.lock().await.fresh_limit = Some(gateway.session_start_limit.clone());
+        Ok(gateway)
     }
 
     /// Resolves when one login may be made.
-    pub async fn wait_for_permission(&self) -> Result<(), ConfigError> {
+    pub async fn permit(&self) -> Result<LoginPermit<'_>, ConfigError> {
         let mut state = self.state.lock().await;
         if let Some(last) = state.last_login {
             sleep_until(last + LOGIN_GAP).await;
@@ -65,8 +75,7 @@ impl<'a> Logins<'a> {
             );
             sleep(wait).await;
         }
-        state.last_login = Some(Instant::now());
-        Ok(())
+        Ok(LoginPermit(state))
     }
 
     /// Tries until Discord answers, or refuses the token.

@@ -7,12 +7,12 @@ use tokio::sync::{mpsc, oneshot};
 use super::interrupt::Interrupt;
 use super::state::TurnState;
 use crate::domain::{
-    Activity, CallId, CallState, Content, Form, FormReply, Interruption, Material, Outcome,
+    Activity, CallId, CallState, Content, Form, FormReply, Material, Outcome, UnknownCause,
     Unreadable,
 };
 use crate::tools::{self, CallResult};
 
-pub enum Report {
+pub enum WorkReport {
     Activity(Activity),
     /// `index` is that of the enclosure.
     FileRead {
@@ -37,28 +37,28 @@ pub enum Report {
 }
 
 #[derive(Clone)]
-pub struct Reporter(mpsc::UnboundedSender<Report>);
+pub struct Reporter(mpsc::UnboundedSender<WorkReport>);
 
 impl Reporter {
-    pub fn new() -> (Self, mpsc::UnboundedReceiver<Report>) {
+    pub fn new() -> (Self, mpsc::UnboundedReceiver<WorkReport>) {
         let (sender, reports) = mpsc::unbounded_channel();
         (Self(sender), reports)
     }
 
-    pub fn send(&self, report: Report) {
+    pub fn send(&self, report: WorkReport) {
         self.0.send(report).ok();
     }
 
     pub fn activity(&self, activity: Activity) {
-        self.send(Report::Activity(activity));
+        self.send(WorkReport::Activity(activity));
     }
 }
 
-pub async fn apply(state: &mut TurnState, report: Report) -> Result<(), Interrupt> {
+pub async fn apply(state: &mut TurnState, report: WorkReport) -> Result<(), Interrupt> {
     match report {
-        Report::Activity(activity) => state.set_activity(activity),
-        Report::FileRead { index, read } => add_file(state, index, read).await?,
-        Report::CallProgress { call, text } => {
+        WorkReport::Activity(activity) => state.set_activity(activity),
+        WorkReport::FileRead { index, read } => add_file(state, index, read).await?,
+        WorkReport::CallProgress { call, text } => {
             state.advance_call(
                 call,
                 CallState::Started {
@@ -66,9 +66,9 @@ pub async fn apply(state: &mut TurnState, report: Report) -> Result<(), Interrup
                 },
             );
         }
-        Report::CallEnded { call, result, took } => end_call(state, call, result, took).await?,
-        Report::FormOpened { form, reply } => state.open_form(form, reply),
-        Report::FormClosed => drop(state.close_form()),
+        WorkReport::CallEnded { call, result, took } => end_call(state, call, result, took).await?,
+        WorkReport::FormOpened { form, reply } => state.open_form(form, reply),
+        WorkReport::FormClosed => drop(state.close_form()),
     }
     Ok(())
 }
@@ -90,7 +90,7 @@ async fn add_file(
     };
     state.update(|turn| turn.question.enclosures[index].content = content);
     if state.turn().ending.is_some() {
-        services.store.amend(&state.turn(), &[]).await?;
+        state.store_edit().await?;
     } else {
         state.save().await?;
     }
@@ -108,7 +108,7 @@ async fn end_call(
         CallResult::Done(result) => (result, false),
         CallResult::Failed(result) => (result, true),
         CallResult::Unknown(why) => {
-            state.advance_call(call, CallState::Unknown(Interruption::Server(why)));
+            state.advance_call(call, CallState::Unknown(UnknownCause::Server(why)));
             return Ok(state.save().await?);
         }
     };

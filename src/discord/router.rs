@@ -18,13 +18,13 @@ use crate::engine::Engine;
 /// Past this, Discord is told that the response will follow.
 const DEFER_AFTER: Duration = Duration::from_millis(1500);
 
-pub struct Interactions {
+pub struct InteractionRouter {
     client: Arc<Client>,
     engine: Arc<Engine>,
     forms: Forms,
 }
 
-impl Interactions {
+impl InteractionRouter {
     pub fn new(client: Arc<Client>, engine: Arc<Engine>) -> Self {
         Self {
             client,
