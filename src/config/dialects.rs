@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Config, ModelName, OAuth, OllamaHost, Server, values};
+use super::{Config, ModelName, OAuth, OllamaHost, ServerSettings, values};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -105,7 +105,7 @@ pub fn parse(text: &str, folder: &Path) -> Result<Config, String> {
 }
 
 impl Entry {
-    fn into_server(self, folder: &Path) -> Result<Server, String> {
+    fn into_server(self, folder: &Path) -> Result<ServerSettings, String> {
         let disabled = self.disabled || self.enabled == Some(false);
         let word = |value: &Value| {
             value
@@ -135,7 +135,7 @@ impl Entry {
         };
         env.extend(self.env);
         let unsupported = match (self.r#type.as_str(), self.transport.as_str()) {
-            ("sse", _) | (_, "sse") => Some(Server::SSE_ADVICE.into()),
+            ("sse", _) | (_, "sse") => Some(ServerSettings::SSE_ADVICE.into()),
             ("builtin", _) => {
                 Some("it is built into MCPHost; name an MCP server that does the same".into())
             }
@@ -156,7 +156,7 @@ impl Entry {
             callback_port,
             ..
         } = self.oauth;
-        Ok(Server {
+        Ok(ServerSettings {
             command: line.next(),
             args: line.chain(self.args.iter().map(word)).collect(),
             env,
@@ -174,7 +174,7 @@ impl Entry {
             deny: self.excluded_tools,
             only: Some(self.allowed_tools).filter(|only| !only.is_empty()),
             unsupported,
-            ..Server::default()
+            ..ServerSettings::default()
         })
     }
 }

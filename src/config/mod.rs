@@ -17,7 +17,7 @@ pub use self::address::{OllamaHost, is_loopback};
 pub use self::load::{
     ConfigError, Sources, default_file, discord_token, secret_from_env, tidy_secret,
 };
-pub use self::server::{OAuth, ORDINARY_VARIABLES, Server, resolve_path};
+pub use self::server::{OAuth, ORDINARY_VARIABLES, ServerSettings, resolve_path};
 pub use self::values::{ModelName, Period, Provider, Think};
 use crate::domain::ChannelId;
 use crate::domain::access::Access;
@@ -46,7 +46,7 @@ pub struct Config {
     pub data_dir: PathBuf,
     #[serde(deserialize_with = "values::time_zone")]
     pub time_zone: Option<jiff::tz::TimeZone>,
-    pub model: Model,
+    pub model: ModelSettings,
     pub ollama: Ollama,
     pub mcp: Mcp,
     pub access: Access,
@@ -99,7 +99,7 @@ impl Config {
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Model {
+pub struct ModelSettings {
     pub name: Option<ModelName>,
     #[serde(deserialize_with = "values::within::<_, 1024, 16_777_216>")]
     pub context: usize,
@@ -118,7 +118,7 @@ pub struct Model {
     pub vision: bool,
 }
 
-impl Model {
+impl ModelSettings {
     pub fn provider(&self) -> Provider {
         self.name
             .as_ref()
@@ -126,7 +126,7 @@ impl Model {
     }
 }
 
-impl Default for Model {
+impl Default for ModelSettings {
     fn default() -> Self {
         Self {
             name: None,
@@ -154,7 +154,7 @@ pub struct Ollama {
 #[serde(default, deny_unknown_fields)]
 pub struct Mcp {
     pub files: Vec<PathBuf>,
-    pub servers: BTreeMap<String, Server>,
+    pub servers: BTreeMap<String, ServerSettings>,
 }
 
 #[derive(Clone, Debug, Deserialize)]

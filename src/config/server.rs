@@ -18,7 +18,7 @@ pub const ORDINARY_VARIABLES: &[&str] = &[
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Server {
+pub struct ServerSettings {
     pub command: Option<String>,
     pub args: Vec<String>,
     #[serde(deserialize_with = "values::text_map")]
@@ -54,7 +54,7 @@ pub struct OAuth {
     pub callback_port: Option<u16>,
 }
 
-impl Server {
+impl ServerSettings {
     pub const SSE_ADVICE: &str = "it speaks only the retired SSE transport; use its Streamable \
         HTTP address (often /mcp in place of /sse), or bridge it with the command `npx -y \
         mcp-remote URL`";
@@ -80,9 +80,9 @@ impl Server {
     }
 
     /// Adds the rules of an entry that names no command or URL of its own.
-    pub(super) fn amend(&mut self, rules: Server) {
+    pub(super) fn amend(&mut self, rules: ServerSettings) {
         // Every field is named, so that a new one does not compile until it is dealt with here.
-        let Server {
+        let ServerSettings {
             command: _,
             args: _,
             cwd: _,

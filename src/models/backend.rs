@@ -3,7 +3,7 @@
 use super::Error;
 use super::cloud::Cloud;
 use super::ollama::{self, Ollama};
-use super::request::{OnProgress, Request};
+use super::request::{OnProgress, RequestOptions};
 use crate::prompt::{Prompt, Reply};
 
 pub enum Backend {
@@ -21,7 +21,7 @@ impl Backend {
 
     pub async fn chat(
         &self,
-        request: &Request<'_>,
+        request: &RequestOptions<'_>,
         prompt: &Prompt,
         on_progress: OnProgress<'_>,
     ) -> Result<Reply, Error> {

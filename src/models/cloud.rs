@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout};
 use url::Url;
 
 use super::Error;
-use super::request::{OnProgress, Request};
+use super::request::{OnProgress, RequestOptions};
 use crate::config::{self, ConfigError, Provider};
 use crate::prompt::{Message, Prompt, Reply, Role, instructions};
 use crate::text;
@@ -81,7 +81,7 @@ impl Cloud {
 
     pub(super) async fn chat(
         &self,
-        request: &Request<'_>,
+        request: &RequestOptions<'_>,
         prompt: &Prompt,
         on_progress: OnProgress<'_>,
     ) -> Result<Reply, Error> {

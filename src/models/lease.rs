@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::host::{Host, Outage};
 use super::queue::HeldSlot;
-use super::request::Request;
+use super::request::RequestOptions;
 use super::{Error, Model};
 use crate::prompt::{Fingerprint, Message, Prompt, Reply, ReplyKind, instructions};
 
@@ -68,7 +68,7 @@ impl Lease {
         mut on_text: impl FnMut(&str) + Send,
     ) -> Result<Reply, Error> {
         let profile = self.model.known_profile().ok_or(Error::Replaced)?;
-        let request = Request::new(&profile, &self.model.spec.settings, kind, silence);
+        let request = RequestOptions::new(&profile, &self.model.spec.settings, kind, silence);
         let mut print = prompt.fingerprint();
         let tokens = print.tokens();
         let unread = self.reread(&print);
@@ -147,7 +147,12 @@ impl Lease {
             .change(|scheduler| scheduler.remember(self.slot.id, print));
     }
 
-    async fn learn_from_failure(&self, error: &Error, prompt: &Prompt, request: &Request<'_>) {
+    async fn learn_from_failure(
+        &self,
+        error: &Error,
+        prompt: &Prompt,
+        request: &RequestOptions<'_>,
+    ) {
         *self.model.last_error.lock() = Some(error.clone());
         let host = self.host();
         match (error, host.backend.as_ollama()) {

@@ -27,14 +27,14 @@ const REPORT_AFTER: Duration = Duration::from_secs(1);
 /// Which model to serve, and where. A change to any of it means another [`Model`].
 #[derive(Clone, PartialEq)]
 pub struct ModelSpec {
-    pub settings: config::Model,
+    pub settings: config::ModelSettings,
     pub ollama_hosts: Vec<OllamaHost>,
 }
 
 impl ModelSpec {
     pub fn chat(config: &Config) -> Self {
         // These two only shape prompts, so changing them must not cost the model its cache.
-        let settings = config::Model {
+        let settings = config::ModelSettings {
             instructions: String::new(),
             max_steps: 0,
             ..config.model.clone()

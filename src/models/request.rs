@@ -10,7 +10,7 @@ use crate::prompt::ReplyKind;
 pub type OnProgress<'a> = &'a mut (dyn FnMut(&str) + Send);
 
 /// What shapes the model's memory is the same in every request, or Ollama would load it again.
-pub struct Request<'a> {
+pub struct RequestOptions<'a> {
     pub model: &'a str,
     pub context: usize,
     pub temperature: Option<f64>,
@@ -22,10 +22,10 @@ pub struct Request<'a> {
     pub silence: Duration,
 }
 
-impl<'a> Request<'a> {
+impl<'a> RequestOptions<'a> {
     pub fn new(
         profile: &'a Profile,
-        settings: &config::Model,
+        settings: &config::ModelSettings,
         kind: ReplyKind,
         silence: Duration,
     ) -> Self {

@@ -9,7 +9,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::time::{sleep, timeout};
 
 use super::ollama::{self, Ollama};
-use super::request::Request;
+use super::request::RequestOptions;
 use super::{Error, Model, Outage, Priority, SpeedFindings, Ticket};
 use crate::domain::{Delay, Profile};
 use crate::prompt::ReplyKind;
@@ -153,7 +153,7 @@ async fn inspect(model: &Arc<Model>, index: usize, ollama: &Ollama, profile: &Pr
         let Ok(lease) = model.lease(ticket, Duration::ZERO, |_| {}).await else {
             return;
         };
-        let request = Request::new(
+        let request = RequestOptions::new(
             profile,
             &model.spec.settings,
             ReplyKind::AtMost(1),

@@ -32,7 +32,7 @@ impl Frame {
         profile: Arc<Profile>,
         tools: &[&ToolDefinition],
         advice: &[(String, String)],
-        settings: &config::Model,
+        settings: &config::ModelSettings,
     ) -> Self {
         let defuser = Defuser::new(&profile.stops);
         let tools = if profile.tools { tools } else { &[] };

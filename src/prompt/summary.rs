@@ -16,7 +16,7 @@ const WORTH: usize = 10;
 /// Room for the words that ask for it.
 const REQUEST_TOKENS: usize = 120;
 
-pub struct Request {
+pub struct SummaryRequest {
     pub forms: PromptForms,
     pub most_tokens: usize,
     /// The last turn that the summary will stand for.
@@ -37,7 +37,7 @@ fn fills(past: &RenderedHistory, tokens: usize) -> bool {
 /// None if no summary is due. If the summary was lost, `past` must also hold the turns that it
 /// stood for. It is then written afresh from as many of the latest as fit, and `recall` still
 /// finds the others.
-pub fn request(mut past: RenderedHistory) -> Option<Request> {
+pub fn request(mut past: RenderedHistory) -> Option<SummaryRequest> {
     let context = past.frame.context();
     let most_tokens = (context / 12).min(1000);
     let budget = context - most_tokens;
@@ -54,7 +54,7 @@ pub fn request(mut past: RenderedHistory) -> Option<Request> {
     }
     let (saw, _) = *past.history.turns.last()?;
     let tail = render::notice(&instructions::summarise(most_tokens / 2));
-    Some(Request {
+    Some(SummaryRequest {
         forms: past.followed_by(vec![tail], budget),
         most_tokens,
         covers: covers.min(saw),

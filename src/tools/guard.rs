@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::config::{self, Config, ORDINARY_VARIABLES, Server};
+use crate::config::{self, Config, ORDINARY_VARIABLES, ServerSettings};
 
 /// If `server` is given a path that is or holds something that members must not read, this names
 /// it.
-pub fn exposure(server: &Server, config: &Config) -> Option<String> {
+pub fn exposure(server: &ServerSettings, config: &Config) -> Option<String> {
     let variables = server
         .env
         .iter()
@@ -100,10 +100,10 @@ mod tests {
             ..Config::default()
         };
         let exposes = |argument: &str| {
-            let server = Server {
+            let server = ServerSettings {
                 args: vec!["-y".into(), argument.into()],
                 cwd: at("etc"),
-                ..Server::default()
+                ..ServerSettings::default()
             };
             exposure(&server, &config).is_some()
         };

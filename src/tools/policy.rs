@@ -4,7 +4,7 @@ use std::fmt;
 
 use wildmatch::WildMatch;
 
-use crate::config::Server;
+use crate::config::ServerSettings;
 use crate::domain::access::Audience;
 use crate::domain::{Approver, Grant, ToolDefinition};
 
@@ -56,7 +56,7 @@ fn any_matches(patterns: &[String], title: &str) -> bool {
         .any(|pattern| WildMatch::new(pattern).matches(title))
 }
 
-pub(super) fn is_offered(rules: &Server, title: &str) -> bool {
+pub(super) fn is_offered(rules: &ServerSettings, title: &str) -> bool {
     !any_matches(&rules.deny, title)
         && rules
             .only
@@ -64,7 +64,7 @@ pub(super) fn is_offered(rules: &Server, title: &str) -> bool {
             .is_none_or(|only| any_matches(only, title))
 }
 
-pub(super) fn audience(rules: &Server) -> Audience<'_> {
+pub(super) fn audience(rules: &ServerSettings) -> Audience<'_> {
     Audience {
         channels: &rules.channels,
         roles: &rules.roles,
@@ -83,7 +83,7 @@ pub(super) fn judge_built_in(tool: &ToolDefinition) -> Verdict {
 /// The first rule that applies decides.
 pub(super) fn judge(
     tool: &ToolDefinition,
-    rules: &Server,
+    rules: &ServerSettings,
     reaches_own_files: bool,
     grants: &[Grant],
 ) -> Verdict {
@@ -117,7 +117,7 @@ pub(super) fn judge(
 
 /// Patterns that match none of a server's tools. In `deny` or `ask`, a slip like that leaves a tool
 /// open.
-pub(super) fn unmatched_patterns<'a>(rules: &'a Server, titles: &[&str]) -> Vec<&'a str> {
+pub(super) fn unmatched_patterns<'a>(rules: &'a ServerSettings, titles: &[&str]) -> Vec<&'a str> {
     let all = rules
         .allow
         .iter()

@@ -2,7 +2,7 @@
 //! script for a person.
 
 use anyhow::{Context, Result};
-use packllama::config::{Config, OAuth, Server, Settings};
+use packllama::config::{Config, OAuth, ServerSettings, Settings};
 use packllama::domain::{Arguments, Form, FormReply, Turn, UserId};
 use packllama::tools::{self, CallResult, Caller, Requests, ServerStatus, Tool, Toolbox, Users};
 use serde_json::{Value, json};
@@ -124,10 +124,10 @@ async fn main() -> Result<()> {
         ..OAuth::default()
     };
     let data = tempfile::tempdir()?;
-    let server = Server {
+    let server = ServerSettings {
         url: std::env::args().next_back(),
         oauth,
-        ..Server::default()
+        ..ServerSettings::default()
     };
     let mut config = Config {
         data_dir: data.path().into(),

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::ConnectionState;
 use super::event::{self, Event, Ready};
 use super::login_gate::LoginGate;
-use super::socket::{ANSWER_LIMIT, Disconnect, Exit, Frame, Socket};
+use super::socket::{ANSWER_LIMIT, Disconnect, Exit, Payload, Socket};
 
 /// How long Discord gets to begin or resume a session.
 const SESSION_LIMIT: Duration = Duration::from_secs(60);
@@ -167,7 +167,7 @@ impl Shard<'_> {
     }
 
     /// Passes an event on. True if it says that a session has begun or been resumed.
-    fn dispatch(&self, frame: &Frame, session: &mut Option<Session>) -> Result<bool, Disconnect> {
+    fn dispatch(&self, frame: &Payload, session: &mut Option<Session>) -> Result<bool, Disconnect> {
         let name = frame.event.as_deref().unwrap_or_default();
         if name == "READY" {
             let ready: Ready = serde_json::from_str(frame.data())

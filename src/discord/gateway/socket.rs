@@ -44,7 +44,7 @@ impl From<ConfigError> for Disconnect {
 }
 
 #[derive(Deserialize)]
-pub struct Frame {
+pub struct Payload {
     pub op: Opcode,
     #[serde(rename = "s")]
     pub sequence: Option<u64>,
@@ -53,7 +53,7 @@ pub struct Frame {
     d: Option<Box<RawValue>>,
 }
 
-impl Frame {
+impl Payload {
     pub fn data(&self) -> &str {
         self.d.as_deref().map_or("null", RawValue::get)
     }
@@ -89,7 +89,7 @@ impl Socket {
         Ok(Duration::from_millis(hello.heartbeat_interval.into()))
     }
 
-    pub async fn receive(&mut self) -> Result<Frame, Disconnect> {
+    pub async fn receive(&mut self) -> Result<Payload, Disconnect> {
         loop {
             match self.0.next().await.transpose().map_err(failed)? {
                 Some(Message::Text(text)) => match serde_json::from_str(&text) {

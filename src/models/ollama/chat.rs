@@ -16,7 +16,7 @@ use super::{Ollama, fetch, send};
 use crate::config::Think;
 use crate::domain::Arguments;
 use crate::models::Error;
-use crate::models::request::{OnProgress, Request};
+use crate::models::request::{OnProgress, RequestOptions};
 use crate::prompt::{Head, Message, Prompt, Reply, Role, ToolSpec, Usage};
 use crate::text;
 
@@ -104,7 +104,7 @@ struct Function {
 }
 
 impl<'a> Body<'a> {
-    fn new(request: &Request<'a>, prompt: &'a Prompt) -> Self {
+    fn new(request: &RequestOptions<'a>, prompt: &'a Prompt) -> Self {
         let system = SentMessage {
             role: Role::System,
             content: &prompt.head.system,
@@ -160,7 +160,7 @@ fn unwrapped(reply: &str) -> Option<String> {
 
 pub async fn chat(
     ollama: &Ollama,
-    request: &Request<'_>,
+    request: &RequestOptions<'_>,
     prompt: &Prompt,
     on_progress: OnProgress<'_>,
 ) -> Result<Reply, Error> {
@@ -207,7 +207,7 @@ pub async fn chat(
 /// Whether two different conversations are rendered alike as far as the end of their tools.
 pub async fn template_keeps_cache(
     ollama: &Ollama,
-    request: &Request<'_>,
+    request: &RequestOptions<'_>,
     tools: bool,
 ) -> Option<bool> {
     const MARK: &str = "cache_probe";
@@ -235,7 +235,7 @@ pub async fn template_keeps_cache(
     Some(second.starts_with(&first[..first.find(MARK)? + MARK.len()]))
 }
 
-async fn render(ollama: &Ollama, request: &Request<'_>, prompt: &Prompt) -> Option<String> {
+async fn render(ollama: &Ollama, request: &RequestOptions<'_>, prompt: &Prompt) -> Option<String> {
     let body = Body {
         render_only: true,
         stream: false,

@@ -126,7 +126,7 @@ impl Ollama {
     }
 
     /// The one that the settings name, or else the best installed, or else the default.
-    pub async fn model_to_use(&self, settings: &config::Model) -> Result<String, Error> {
+    pub async fn model_to_use(&self, settings: &config::ModelSettings) -> Result<String, Error> {
         match &settings.name {
             Some(configured) => Ok(configured.name.clone()),
             None => Ok(self.best_installed().await?.unwrap_or(DEFAULT_MODEL.into())),

@@ -19,7 +19,7 @@ fn history(sizes: &[(usize, usize)]) -> RenderedHistory {
         tools: true,
         ..Profile::default()
     };
-    let frame = Frame::new(profile.into(), &[], &[], &config::Model::default());
+    let frame = Frame::new(profile.into(), &[], &[], &config::ModelSettings::default());
     let earlier = |(position, (result, answer)): (Position, &(usize, usize))| {
         let asked = turn(
             &format!("(q{position})"),

@@ -33,12 +33,12 @@ pub struct InFlight {
 }
 
 #[derive(Clone, Default)]
-pub struct Client {
+pub struct Handler {
     pub in_flight: Arc<Mutex<Vec<InFlight>>>,
     pub lists_changed: Arc<Notify>,
 }
 
-impl Client {
+impl Handler {
     /// Over stdio, the older protocol does not say which request a question belongs to. The one
     /// that asked cannot end, so this waits until the others have, rather than show one person's
     /// question to another.
@@ -78,7 +78,7 @@ impl Client {
     }
 }
 
-impl ClientHandler for Client {
+impl ClientHandler for Handler {
     fn get_info(&self) -> ClientConfig {
         let mut capabilities = ClientCapabilities::default();
         capabilities.elicitation = Some(

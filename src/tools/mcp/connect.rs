@@ -19,14 +19,14 @@ use tokio::io::AsyncReadExt;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Server;
-use super::client::Client;
+use super::client::Handler;
 use super::oauth::Logins;
 use crate::config::{self, ORDINARY_VARIABLES, secrets};
 use crate::prompt::ToolError;
 use crate::text;
 
 pub struct Connection {
-    pub service: RunningService<RoleClient, Client>,
+    pub service: RunningService<RoleClient, Handler>,
     pub processes: ProcessGroup,
 }
 
@@ -177,7 +177,7 @@ async fn attempt(
 }
 
 fn spawn(
-    launch: &config::Server,
+    launch: &config::ServerSettings,
     longest_line: usize,
 ) -> Result<(TokioChildProcess, Option<tokio::process::ChildStderr>), String> {
     let program = launch.command.as_deref().unwrap_or_default();
@@ -213,7 +213,7 @@ fn spawn(
 }
 
 fn headers(
-    launch: &config::Server,
+    launch: &config::ServerSettings,
 ) -> Result<impl Iterator<Item = (HeaderName, HeaderValue)>, String> {
     let parse = |(name, value): (&String, &String)| {
         name.parse()
@@ -262,7 +262,7 @@ async fn explain_handshake(server: &Server, error: &ClientInitializeError) -> St
     }
     match error {
         _ if speaks_only_sse(&server.launch).await == Some(true) => {
-            config::Server::SSE_ADVICE.into()
+            config::ServerSettings::SSE_ADVICE.into()
         }
         ClientInitializeError::JsonRpcError(error) => {
             format!("it refused to start: {}", text::line(&error.message, 200))
@@ -284,7 +284,7 @@ async fn explain_handshake(server: &Server, error: &ClientInitializeError) -> St
 }
 
 /// Such a server greets a plain GET with the address to post to.
-async fn speaks_only_sse(launch: &config::Server) -> Option<bool> {
+async fn speaks_only_sse(launch: &config::ServerSettings) -> Option<bool> {
     let url = launch.url.as_ref()?.parse().ok()?;
     let request = http_client(&url)
         .ok()?

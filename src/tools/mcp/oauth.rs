@@ -37,7 +37,7 @@ struct Saved {
 
 impl Logins {
     /// None for a server that has no URL.
-    pub fn of(server: &config::Server, config: &Config) -> Option<Self> {
+    pub fn of(server: &config::ServerSettings, config: &Config) -> Option<Self> {
         let url: Url = server.url.as_ref()?.parse().ok()?;
         Some(Self {
             file: config
@@ -98,7 +98,7 @@ impl Logins {
     /// A manager that refreshes the stored tokens, if there are any.
     pub async fn restore(
         &self,
-        server: &config::Server,
+        server: &config::ServerSettings,
     ) -> Result<Option<AuthorizationManager>, AuthError> {
         let Saved {
             credentials: Some(credentials),
@@ -138,7 +138,7 @@ fn register_secrets(saved: &Saved) {
     all.into_iter().flatten().for_each(secrets::register);
 }
 
-fn redirect(server: &config::Server) -> String {
+fn redirect(server: &config::ServerSettings) -> String {
     format!(
         "http://localhost:{}/callback",
         server.oauth.callback_port.unwrap_or(CALLBACK_PORT)
@@ -162,7 +162,7 @@ impl CredentialStore for Logins {
 
 /// `authorize` is given the page at which to consent, and returns the address that it led to.
 pub async fn login(
-    server: &config::Server,
+    server: &config::ServerSettings,
     config: &Config,
     authorize: impl AsyncFnOnce(Url) -> anyhow::Result<String>,
 ) -> anyhow::Result<()> {

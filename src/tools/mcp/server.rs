@@ -10,7 +10,7 @@ use tokio::sync::{Notify, RwLock, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::client::Client;
+use super::client::Handler;
 use super::connect::{self, Connection, StderrTail};
 use super::listing::{self, Listing};
 use super::oauth::Logins;
@@ -53,9 +53,9 @@ enum State {
 
 pub struct Server {
     pub name: String,
-    pub(super) launch: config::Server,
+    pub(super) launch: config::ServerSettings,
     pub(super) settings: Settings,
-    pub(super) client: Client,
+    pub(super) client: Handler,
     /// Held for reading by each request in flight.
     pub(super) in_use: RwLock<()>,
     state: watch::Sender<State>,
@@ -72,7 +72,7 @@ pub struct Server {
 impl Server {
     pub(in crate::tools) fn new(
         name: &str,
-        launch: &config::Server,
+        launch: &config::ServerSettings,
         settings: Settings,
         catalog: watch::Sender<Option<Arc<Catalog>>>,
     ) -> Self {
@@ -80,7 +80,7 @@ impl Server {
             name: name.into(),
             launch: launch.clone(),
             settings,
-            client: Client::default(),
+            client: Handler::default(),
             in_use: RwLock::default(),
             state: watch::Sender::new(State::Starting),
             last_failure: Mutex::default(),
@@ -160,7 +160,7 @@ impl Server {
         *self.exposure.lock() = exposure;
     }
 
-    pub(in crate::tools) fn is_started_as(&self, other: &config::Server) -> bool {
+    pub(in crate::tools) fn is_started_as(&self, other: &config::ServerSettings) -> bool {
         self.launch.without_rules() == other.without_rules()
     }
 

@@ -10,7 +10,7 @@ fn tool(read_only: bool, closed_world: bool) -> ToolDefinition {
     }
 }
 
-fn rules(toml: &str) -> Server {
+fn rules(toml: &str) -> ServerSettings {
     toml::from_str(toml).unwrap()
 }
 
