@@ -23,14 +23,14 @@ jobs:
     runs-on: ${{ matrix.runner }}
     steps:
       - uses: actions/checkout@v5
-      - run: rustup default 1.95 && cargo build --release --locked
+      - run: rustup default 1.95 && cargo build --profile dist --locked
       - env:
           FOLDER: packllama-${{ github.ref_name }}-${{ matrix.name }}
         run: |
           mkdir -p "$FOLDER/completions"
-          cp -R target/release/packllama README.md CHANGELOG.md LICENSE config.example.toml deploy docs "$FOLDER"
+          cp -R target/dist/packllama README.md CHANGELOG.md LICENSE config.example.toml deploy docs "$FOLDER"
           for shell in bash fish zsh; do
-            target/release/packllama completions "$shell" > "$FOLDER/completions/packllama.$shell"
+            target/dist/packllama completions "$shell" > "$FOLDER/completions/packllama.$shell"
           done
           tar czf "$FOLDER.tar.gz" "$FOLDER"
       - uses: actions/upload-artifact@v4
