@@ -31,6 +31,7 @@ mod warm_up;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::join_all;
 use tokio::sync::mpsc;
 
 pub use self::command::{Command, Decision};
@@ -107,14 +108,13 @@ impl Engine {
 
     /// Stops each turn in the actor's channel that they may stop. Returns how many.
     pub async fn stop_all(&self, by: &Actor) -> usize {
-        let mut stopped = 0;
-        for open in self.turns.open() {
-            if open.turn.place.channel == by.place.channel {
-                let command = Command::Stop { by: by.clone() };
-                stopped += usize::from(self.command(open.turn.id, command).await.is_ok());
-            }
-        }
-        stopped
+        let mut here = self.turns.open();
+        here.retain(|live| live.turn.place.channel == by.place.channel);
+        // All at once, or stopping one would let the next begin.
+        let stops = here
+            .iter()
+            .map(|live| self.command(live.turn.id, Command::Stop { by: by.clone() }));
+        join_all(stops).await.into_iter().flatten().count()
     }
 
     /// Gives each turn that begins from now on, whether it is new, retried, edited or recovered.

@@ -1,5 +1,6 @@
 //! Starts a task for each turn, and brings it its commands.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::future::join_all;
@@ -120,10 +121,16 @@ impl Turns {
         join_all(covered.map(|live| self.command(live.turn.id, Command::Erase))).await;
 
         let erased = services.store.erase(what).await?;
-        for (turn, conversation) in &erased {
+        for (turn, _) in &erased {
             // It may have been asked or retried while the others were being stopped.
             self.command(*turn, Command::Erase).await.ok();
-            services.summarizer.history_changed(*conversation);
+        }
+        let conversations: BTreeSet<_> = erased
+            .iter()
+            .map(|(_, conversation)| *conversation)
+            .collect();
+        for conversation in conversations {
+            services.summarizer.history_changed(conversation);
         }
         Ok(erased.len())
     }
