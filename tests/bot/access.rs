@@ -129,10 +129,8 @@ async fn members_have_the_askers_commands() {
     let world = World::started().await;
     for command in FOR_ASKERS.into_iter().chain(["forget"]) {
         let said = world.slash(BOB, command).await.text();
-        assert!(
-            !said.starts_with("Only") && !said.starts_with("I am not"),
-            "{command}: {said}"
-        );
+        assert!(!said.starts_with("Only"), "{command}: {said}");
+        assert!(!said.starts_with("I am not"), "{command}: {said}");
     }
 }
 

@@ -22,10 +22,8 @@ async fn a_mention_runs_the_loop_and_is_answered_under_its_trace() {
     [Details] [Retry]
     "#);
     let prompt = world.prompt().text();
-    assert!(
-        prompt.contains("echo: a\n42\n\nError: disk") && prompt.contains("nearest are: t__echo"),
-        "{prompt}"
-    );
+    assert!(prompt.contains("echo: a\n42\n\nError: disk"), "{prompt}");
+    assert!(prompt.contains("nearest are: t__echo"), "{prompt}");
 }
 
 #[tokio::test]
@@ -72,7 +70,8 @@ async fn history_is_per_channel_in_order_and_survives_a_restart() {
     let prompt = world.prompt().text();
     let places = ["@ann", "teal", "Teal noted.", "@bob", "and mine?", "so?"]
         .map(|said| prompt.find(said).unwrap());
-    assert!(places.is_sorted() && !prompt.contains("plum"), "{prompt}");
+    assert!(places.is_sorted(), "{prompt}");
+    assert!(!prompt.contains("plum"), "{prompt}");
 }
 
 #[tokio::test]
@@ -155,7 +154,8 @@ async fn a_long_trace_folds_and_a_model_that_will_not_stop_calling_is_made_to() 
     At last.
     [Details] [Retry]
     "#);
-    assert!(world.prompt().last().contains("Answer now") && world.prompt().0["format"].is_object());
+    assert!(world.prompt().last().contains("Answer now"));
+    assert!(world.prompt().0["format"].is_object());
     assert_snapshot!(world.exchange("loop", [call("t__echo", json!({"text": "same"}))]).await, @r#"
     -# ✓ t · echo `{"text":"same"}` · ~
     -# ✓ t · echo `{"text":"same"}` · ~
@@ -177,9 +177,8 @@ async fn an_edit_of_the_latest_question_replaces_its_answer_and_an_older_one_onl
     world.edit(question, "@bot capital of Austria?");
     world.edit(question, "@bot capital of Australia?");
     world.reply_with(question, "Canberra.\n[Details]").await;
-    assert!(
-        !world.prompt().text().contains("Vienna") && world.discord().posts(GENERAL).count() == 1
-    );
+    assert!(!world.prompt().text().contains("Vienna"));
+    assert!(world.discord().posts(GENERAL).count() == 1);
 
     world.answer(world.mention("thanks")).await;
     world.edit(question, "@bot capital of Oz?");

@@ -227,9 +227,7 @@ async fn what_may_have_changed_something_is_not_done_again_by_a_retry_an_edit_or
     "#);
     world.edit(question, "@bot pay, please");
     world.exchange("so?", [say("So.")]).await;
-    assert!(
-        world.prompt().text().contains("pay, please")
-            && world.answer(question).await.contains("Reworded.")
-    );
+    assert!(world.prompt().text().contains("pay, please"));
+    assert!(world.answer(question).await.contains("Reworded."));
     assert_eq!(world.calls("pay").len(), 1);
 }

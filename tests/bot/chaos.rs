@@ -105,9 +105,10 @@ async fn every_question_gets_exactly_one_answer_and_nothing_is_paid_twice() {
                 .trim_end_matches([')', '"'])
         );
         assert!(
-            answer.contains(&own) != answer.contains('⚠') && !answer.contains("Half an"),
+            answer.contains(&own) != answer.contains('⚠'),
             "{text}: {answer}"
         );
+        assert!(!answer.contains("Half an"), "{text}: {answer}");
     }
     world.stop().await;
     let mut answered: Vec<_> = (1000..1020)
@@ -121,7 +122,8 @@ async fn every_question_gets_exactly_one_answer_and_nothing_is_paid_twice() {
         .iter()
         .map(|payment| payment["arguments"].to_string())
         .collect();
-    assert!(payees.len() == payments.len() && payments.len() as u64 > questions / 4);
+    assert!(payees.len() == payments.len());
+    assert!(payments.len() as u64 > questions / 4);
     assert!(plain_lines * 10 < asked.len());
     println!(
         "{} questions, {kills} kills: {plain_lines} plain lines, {} payments, none lost, doubled or repeated",

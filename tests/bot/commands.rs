@@ -40,12 +40,12 @@ async fn details_shows_each_call_in_private_for_as_long_as_the_turn_is_stored() 
     ```
     "#);
     let long = world.press_on(big, ANN, "Details").await;
+    assert!(details.is_private());
     assert!(
-        details.is_private()
-            && world
-                .discord()
-                .file_text(&long.message["attachments"][0])
-                .contains("line 19999")
+        world
+            .discord()
+            .file_text(&long.message["attachments"][0])
+            .contains("line 19999")
     );
 }
 
@@ -103,10 +103,8 @@ async fn the_model_and_the_persona_that_an_admin_chose_outlast_a_restart() {
     world.start().await;
     for (channel, is_pirate) in [(GENERAL, true), (OTHER, false)] {
         world.answer(world.mention_in(channel, ANN, "hi")).await;
-        assert!(
-            world.prompt().0["model"] == "other:8b"
-                && world.prompt().text().contains("pirate") == is_pirate
-        );
+        assert!(world.prompt().0["model"] == "other:8b");
+        assert!(world.prompt().text().contains("pirate") == is_pirate);
     }
 }
 
@@ -204,11 +202,13 @@ async fn a_schedule_is_confirmed_by_its_asker_listed_limited_and_cancelled() {
             .await
             .text()
             .starts_with("You have no")
-            && world
-                .slash(OWNER, "schedules")
-                .await
-                .text()
-                .contains("commits")
+    );
+    assert!(
+        world
+            .slash(OWNER, "schedules")
+            .await
+            .text()
+            .contains("commits")
     );
     assert!(
         world

@@ -62,10 +62,8 @@ async fn results_become_stubs_once_another_conversation_has_had_the_cache_and_ty
         })
         .await
         .text();
-    assert!(
-        warmed.contains("read_result id r1-2") && !warmed.contains("line 99"),
-        "{warmed}"
-    );
+    assert!(warmed.contains("read_result id r1-2"), "{warmed}");
+    assert!(!warmed.contains("line 99"), "{warmed}");
 
     world
         .exchange(
@@ -176,8 +174,8 @@ async fn a_long_conversation_is_summarised_from_its_own_cached_prompt_and_recall
         ["They chatted.", "(q21)", "(q22)", "(q23)"]
             .iter()
             .all(|part| last.contains(part))
-            && !last.contains("tapir")
     );
+    assert!(!last.contains("tapir"));
 
     world.model().brain = Box::new(|request| {
         if request.last().ends_with("mascot?") {
@@ -238,14 +236,13 @@ async fn a_big_catalog_is_searched_and_a_call_through_call_tool_is_judged_as_the
             .await,
     );
     assert!(
-        request.starts_with("-# ✓ t · lookup_7 `{\"id\":\"1\"}`")
-            && request.contains("**t · pay** needs"),
+        request.starts_with("-# ✓ t · lookup_7 `{\"id\":\"1\"}`"),
         "{request}"
     );
+    assert!(request.contains("**t · pay** needs"), "{request}");
     let prompts = world.prompts();
-    assert!(
-        prompts[0].last().contains("t__lookup_7(id?: string)") && prompts[0].tools().len() < 10
-    );
+    assert!(prompts[0].last().contains("t__lookup_7(id?: string)"));
+    assert!(prompts[0].tools().len() < 10);
     assert!(prompts[2].last().contains("t__pay(to: string"));
 
     let first = world.slash(ANN, "tools").await;

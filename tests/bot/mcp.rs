@@ -61,8 +61,8 @@ async fn every_kind_of_result_gets_through() {
             .as_str()
             .unwrap()
             .starts_with("iVBOR")
-            && prompt.text().contains("Echo sparingly.")
     );
+    assert!(prompt.text().contains("Echo sparingly."));
 }
 
 #[tokio::test]
@@ -392,7 +392,6 @@ async fn an_open_form_holds_up_nobody_else_and_can_be_declined() {
     );
     world.press_on(question, ANN, "Decline").await;
     world.answer(question).await;
-    assert!(
-        world.prompt().text().contains("Meanwhile.") && world.prompt().last().contains("decline")
-    );
+    assert!(world.prompt().text().contains("Meanwhile."));
+    assert!(world.prompt().last().contains("decline"));
 }

@@ -15,11 +15,11 @@ async fn init_writes_a_configuration_that_runs() {
     );
     let init = ["init", "--yes", "--context", "4096", "--config", "new.toml"];
     let output = world.run(&init, "").await;
+    assert!(output.code == 0, "{}", output.err);
     assert!(
-        output.code == 0
-            && output
-                .out
-                .contains("client_id=100&scope=bot+applications.commands&permissions=309237763072"),
+        output
+            .out
+            .contains("client_id=100&scope=bot+applications.commands&permissions=309237763072"),
         "{}",
         output.err
     );
@@ -27,8 +27,8 @@ async fn init_writes_a_configuration_that_runs() {
         world
             .read("new.toml")
             .contains("name = \"fake:latest\"\ncontext = 4096")
-            && !world.read("new.toml").contains(TOKEN)
     );
+    assert!(!world.read("new.toml").contains(TOKEN));
     assert!(world.run(&init, "").await.err.contains("--force"));
 
     world
@@ -157,8 +157,9 @@ async fn doctor_names_the_cause_in_each_broken_set_up() {
         let names_it = |check: &Value| {
             check["status"] == "failed" && check["detail"].as_str().unwrap().contains(cause)
         };
+        assert!(output.code == 1, "{cause}: {}", output.out);
         assert!(
-            output.code == 1 && report["checks"].as_array().unwrap().iter().any(names_it),
+            report["checks"].as_array().unwrap().iter().any(names_it),
             "{cause}: {}",
             output.out
         );
@@ -191,9 +192,8 @@ async fn a_reload_changes_servers_access_and_instructions_under_a_running_turn_a
         .reply_with(world.mention_in(GENERAL, BOB, "hi"), "only certain people")
         .await;
     world.answer(world.mention("hi")).await;
-    assert!(
-        world.prompt().text().contains("Rhyme.") && world.prompt().tools().contains(&"t__lookup_0")
-    );
+    assert!(world.prompt().text().contains("Rhyme."));
+    assert!(world.prompt().tools().contains(&"t__lookup_0"));
 }
 
 #[tokio::test]
@@ -256,7 +256,8 @@ async fn a_backup_made_while_it_runs_restores_the_history() {
     std::fs::rename(world.path("copy.db"), world.path("data/packllama.db")).unwrap();
     world.start().await;
     world.answer(world.mention("which?")).await;
-    assert!(world.prompt().text().contains("quince") && world.prompts().len() == 2);
+    assert!(world.prompt().text().contains("quince"));
+    assert!(world.prompts().len() == 2);
 }
 
 #[tokio::test]
@@ -272,11 +273,9 @@ async fn it_shards_when_discord_asks_works_without_the_intent_and_stops_on_a_bad
     world.stop().await;
     world.set_env("DISCORD_TOKEN", "wrong-wrong");
     let output = world.run(&["run"], "").await;
-    assert!(
-        output.code == 78
-            && output.err.contains("refused the token")
-            && !output.err.contains("wrong-wrong")
-    );
+    assert!(output.code == 78);
+    assert!(output.err.contains("refused the token"));
+    assert!(!output.err.contains("wrong-wrong"));
 }
 
 #[tokio::test]
@@ -298,11 +297,8 @@ async fn other_providers_get_the_same_tools_and_history() {
         );
         world.set_env(variable, "sk-a-wrong-key");
         let refused = world.run(&["ask", "hi"], "").await;
-        assert!(
-            refused.err.contains("401") && !refused.err.contains("sk-a-wrong-key"),
-            "{}",
-            refused.err
-        );
+        assert!(refused.err.contains("401"), "{}", refused.err);
+        assert!(!refused.err.contains("sk-a-wrong-key"), "{}", refused.err);
 
         world.set_env(variable, "sk-the-right-key");
         world.start().await;

@@ -30,7 +30,8 @@ async fn secrets_reach_no_child_prompt_channel_log_or_disk() {
         .iter()
         .map(|(_, text)| text.clone())
         .collect();
-    assert!(answer.contains("[secret] is it.") && details.contains("API_KEY"));
+    assert!(answer.contains("[secret] is it."));
+    assert!(details.contains("API_KEY"));
     for place in [
         world.prompt().0.to_string(),
         shown,
@@ -76,11 +77,9 @@ async fn forget_erases_one_person_from_prompts_summaries_search_and_bytes() {
     let exported: Value =
         serde_json::from_str(&world.discord().file_text(&export.message["attachments"][0]))
             .unwrap();
-    assert!(
-        export.is_private()
-            && exported.as_array().unwrap().len() == 1
-            && exported[0]["question"] == "I live in Quincetown"
-    );
+    assert!(export.is_private());
+    assert!(exported.as_array().unwrap().len() == 1);
+    assert!(exported[0]["question"] == "I live in Quincetown");
 
     let confirmation = world.slash(ANN, "forget").await;
     world.press(ANN, &confirmation.message, "Forget").await;
@@ -93,10 +92,8 @@ async fn forget_erases_one_person_from_prompts_summaries_search_and_bytes() {
                 .any(|(_, text)| text == "Erased 1 exchange.")
         })
         .await;
-    assert!(
-        !world.stored().to_lowercase().contains("quincetown")
-            && world.stored().contains("Plumville")
-    );
+    assert!(!world.stored().to_lowercase().contains("quincetown"));
+    assert!(world.stored().contains("Plumville"));
     let before = world.prompts().len();
     talk_until("Notes: Plumville").await;
     assert!(
@@ -142,7 +139,8 @@ async fn deleting_a_question_its_answer_or_its_channel_erases_the_turn_for_good(
     let missed = world.mention("anyone?");
     world.start().await;
     world.answer(missed).await;
-    assert!(world.prompts().len() == 5 && world.discord().reply_to(asked[1]).is_none());
+    assert!(world.prompts().len() == 5);
+    assert!(world.discord().reply_to(asked[1]).is_none());
 }
 
 #[tokio::test]
@@ -171,7 +169,8 @@ async fn reset_is_announced_hides_the_past_from_recall_too_and_can_be_undone() {
         ]
     };
     world.exchange("which?", search()).await;
-    assert!(!announcement.is_private() && !world.prompt().text().contains("quince"));
+    assert!(!announcement.is_private());
+    assert!(!world.prompt().text().contains("quince"));
     assert_snapshot!(world.press(ANN, &announcement.message, "Undo").await.text(), @"<@102> undid a reset, so I remember again.");
     world.exchange("and now?", search()).await;
     assert!(world.prompt().last().contains("the word is quince"));
@@ -213,7 +212,8 @@ async fn a_private_question_stays_out_of_the_channel_and_its_history() {
     In the open.
     [Details] [Retry]
     ");
-    assert!(asked.is_private() && !world.prompt().text().contains("quince"));
+    assert!(asked.is_private());
+    assert!(!world.prompt().text().contains("quince"));
     assert!(world.press(ANN, &answer(), "Retry").await.is_private());
 }
 

@@ -81,10 +81,8 @@ async fn a_real_model_answers_in_discord_and_a_follow_up_is_counted_as_cached() 
     world.start().await;
     for text in ["Say hello.", "What is the capital of France?"] {
         let answer = world.answer(world.mention(text)).await;
-        assert!(
-            !answer.contains('⚠') && answer.len() > "[Details] [Retry]\n".len(),
-            "{answer}"
-        );
+        assert!(!answer.contains('⚠'), "{answer}");
+        assert!(answer.len() > "[Details] [Retry]\n".len(), "{answer}");
     }
     world
         .until("the log", || {
@@ -99,11 +97,8 @@ async fn a_real_model_answers_in_discord_and_a_follow_up_is_counted_as_cached() 
         .trim()
         .parse()
         .unwrap();
-    assert!(
-        read < 100 && !world.log().contains("template defeats"),
-        "{}",
-        world.log()
-    );
+    assert!(read < 100, "{}", world.log());
+    assert!(!world.log().contains("template defeats"), "{}", world.log());
 }
 
 #[tokio::test]
@@ -127,10 +122,10 @@ async fn the_other_providers_work_against_ollamas_compatible_endpoints() {
             )
             .await;
         let report: Value = serde_json::from_str(&output.out).unwrap();
+        assert!(output.code == 0, "{}{}", output.out, output.err);
+        assert!(report["answer"] != "", "{}{}", output.out, output.err);
         assert!(
-            output.code == 0
-                && report["answer"] != ""
-                && report["tokens"]["prompt"].as_u64() > Some(100),
+            report["tokens"]["prompt"].as_u64() > Some(100),
             "{}{}",
             output.out,
             output.err
@@ -163,7 +158,8 @@ async fn real_ollama_accepts_every_schema_of_the_reference_servers() {
     let rendered = answer["_debug_info"]["rendered_template"]
         .as_str()
         .unwrap_or_else(|| panic!("{answer}"));
-    assert!(tools.len() > 75 && tools.iter().all(|tool| rendered.contains(tool)));
+    assert!(tools.len() > 75);
+    assert!(tools.iter().all(|tool| rendered.contains(tool)));
 }
 
 #[tokio::test]
@@ -192,11 +188,9 @@ async fn the_filesystem_and_git_servers_read_unasked_and_write_once_approved() {
     world.press(OWNER, &request, "Approve").await;
     world.answer(question).await;
     let prompt = world.prompt();
-    assert!(
-        prompt.text().matches("swordfish").count() == 1
-            && prompt.text().contains("Error: Access denied")
-            && prompt.last().contains("new.txt")
-    );
+    assert!(prompt.text().matches("swordfish").count() == 1);
+    assert!(prompt.text().contains("Error: Access denied"));
+    assert!(prompt.last().contains("new.txt"));
 }
 
 #[tokio::test]

@@ -100,7 +100,8 @@ async fn what_was_asked_while_it_was_down_is_caught_up_on_under_the_same_rules()
         world.answer(question).await;
     }
     world.reply_with(strange, "not open").await;
-    assert!(world.prompts().len() == 3 && world.discord().reply_to(before_its_time).is_none());
+    assert!(world.prompts().len() == 3);
+    assert!(world.discord().reply_to(before_its_time).is_none());
 }
 
 #[tokio::test]
@@ -137,7 +138,8 @@ async fn an_answer_that_a_reset_token_kept_back_is_shown_after_the_next_start() 
     world.logs("answered").await;
     world.stop().await;
     world.start().await;
-    assert!(world.answer(question).await.starts_with("Noted.") && world.prompts().len() == 1);
+    assert!(world.answer(question).await.starts_with("Noted."));
+    assert!(world.prompts().len() == 1);
 }
 
 #[tokio::test]

@@ -17,11 +17,8 @@ async fn ask_reads_a_pipe_and_prints_only_the_answer_that_stands() {
         .run(&["ask", "how", "many?"], "\u{feff}Ulm\r\nOslo\r\n")
         .await;
     assert_eq!((output.code, &*output.out), (0, "Two ]0;titlecities.\n"));
-    assert!(
-        output.err.starts_with("✓ t · echo") && !output.err.contains('\u{1b}'),
-        "{}",
-        output.err
-    );
+    assert!(output.err.starts_with("✓ t · echo"), "{}", output.err);
+    assert!(!output.err.contains('\u{1b}'), "{}", output.err);
     assert!(
         world
             .prompt()
@@ -67,11 +64,9 @@ async fn ask_fails_plainly_without_a_question_or_a_model() {
         (&["ask", "hi"], b"", "cannot be reached"),
     ] {
         let output = world.run(arguments, input).await;
-        assert!(
-            output.code == 1 && output.out.is_empty() && output.err.contains(said),
-            "{}",
-            output.err
-        );
+        assert!(output.code == 1, "{}", output.err);
+        assert!(output.out.is_empty(), "{}", output.err);
+        assert!(output.err.contains(said), "{}", output.err);
     }
 }
 
@@ -170,9 +165,19 @@ async fn other_hosts_files_work_as_they_are() {
         );
         let output = world.run(&["tools", "--config", "servers.json"], "").await;
         assert!(
-            output.out.contains(present)
-                && !output.out.contains(absent)
-                && !output.out.contains("`allow`"),
+            output.out.contains(present),
+            "{file}\n{}{}",
+            output.out,
+            output.err
+        );
+        assert!(
+            !output.out.contains(absent),
+            "{file}\n{}{}",
+            output.out,
+            output.err
+        );
+        assert!(
+            !output.out.contains("`allow`"),
             "{file}\n{}{}",
             output.out,
             output.err
