@@ -96,7 +96,10 @@ async fn every_question_gets_exactly_one_answer_and_nothing_is_paid_twice() {
     for question in &asked {
         let answer = world.answer(*question).await;
         let text = world.discord().messages[question]["content"].to_string();
-        plain_lines += usize::from(answer.contains('⚠'));
+        if answer.contains('⚠') {
+            plain_lines += 1;
+            println!("{text}: {answer}");
+        }
         let own = format!(
             "Answer {}.",
             text.split_once("(q")
